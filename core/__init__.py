@@ -1,0 +1,1 @@
+"""What every folder shares: the error type, progress reports and ground geometry."""

@@ -1,0 +1,15 @@
+"""The science. Arrays and frames go in and frames come out; nothing here knows the lake or Dagster."""
+
+import os
+
+# These libraries read their settings once, on import. Left alone they probe the network, send analytics, install
+# packages and unpickle whatever a checkpoint holds.
+os.environ.update(
+    YOLO_OFFLINE="true",
+    YOLO_AUTOINSTALL="false",
+    YOLO_VERBOSE="false",
+    ULTRALYTICS_SAFE_LOAD="true",
+    OPENVINO_TELEMETRY_OPTOUT="1",
+    NNCF_CI="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)

@@ -1,0 +1,1 @@
+"""Object detection (Ayush et al., section 4)."""

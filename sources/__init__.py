@@ -1,0 +1,1 @@
+"""The study file, and readers that turn users' files into checked frames and pixel windows."""

@@ -1,0 +1,142 @@
+"""Scenes of any CRS, size and rotation, seen as one image on a grid of our choosing."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import rasterio
+import shapely
+from rasterio.errors import RasterioError
+from rasterio.features import rasterize
+
+from ..core.grid import Grid, Pixels
+from .pixels import read_rgb
+from .scenes import Scene, UnreadableSceneError, open_raster
+
+GDAL_CACHE_BYTES = 256 * 2**20
+OPEN_FILES_PER_THREAD = 16
+CONTROL_POINTS = 9
+AFFINE_TOLERANCE_PX = 0.2
+UNOBSERVED_GREY = 114  # What Ultralytics pads images with, so that its networks know it as nothing.
+
+
+class Mosaic:
+    """Where scenes overlap, the first that observed a pixel wins. Safe to read from several threads."""
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        area: shapely.Geometry | None = None,
+        masks: Mapping[str, shapely.Geometry] | None = None,
+    ) -> None:
+        """`area` bounds all scenes; `masks` holds the cloud over each scene, by name."""
+        self.scenes = list(scenes)
+        self.area = area
+        self.masks = dict(masks or {})
+        self.footprints = np.array([scene.grid.footprint() for scene in scenes], dtype=object)
+        self._tree = shapely.STRtree(self.footprints)
+        self._open: dict[int, OrderedDict[int, rasterio.DatasetReader]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mosaic, (self.scenes, self.area, self.masks)
+
+    def extent(self, grid: Grid) -> shapely.Geometry:
+        """The part of a grid that may hold observed pixels, in its pixel coordinates."""
+        outline = grid.footprint()
+        covered = shapely.intersection(shapely.union_all(self.footprints[self._tree.query(outline)]), outline)
+        if self.area is not None:
+            covered = shapely.intersection(covered, self.area)
+        return shapely.union_all(shapely.make_valid(grid.shapes_to_pixels(shapely.get_parts(covered))))
+
+    def read(self, grid: Grid) -> Pixels:
+        rgb = np.full((grid.height, grid.width, 3), UNOBSERVED_GREY, np.uint8)
+        source = np.full((grid.height, grid.width), -1, np.int32)
+        outline = grid.footprint()
+        wanted = np.ones(source.shape, bool) if self.area is None else _inside(self.area, grid, outline)
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_ERROR_ON_LIBJPEG_WARNING=True):
+            for index in np.sort(self._tree.query(outline, predicate="intersects")).tolist():
+                if not wanted.any():
+                    break
+                colours, seen = self._warp(index, grid)
+                seen &= wanted
+                if (cloud := self.masks.get(self.scenes[index].name)) is not None:
+                    seen &= ~_inside(cloud, grid, outline)
+                cv2.copyTo(colours, seen.view(np.uint8), rgb)
+                np.copyto(source, index, where=seen)
+                wanted ^= seen
+        return Pixels(grid, rgb, source)
+
+    def _warp(self, index: int, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        scene = self.scenes[index]
+        steps = np.linspace(0, 1, CONTROL_POINTS)
+        x, y = np.meshgrid(steps * grid.width, steps * grid.height)
+        columns, rows = scene.grid.to_pixels(*grid.to_lonlat(x, y))
+
+        # Finer pixels are averaged in whole blocks first, since interpolation alone would alias.
+        ratio = np.hypot(columns[0, -1] - columns[0, 0], rows[0, -1] - rows[0, 0]) / grid.width
+        step = max(1, int(ratio / 3))
+        block = max(1, int(ratio / step + 0.3))
+        scale = step * block
+        top, bottom = _span(rows, scene.grid.height, scale)
+        left, right = _span(columns, scene.grid.width, scale)
+        if top >= bottom or left >= right:
+            return np.zeros((grid.height, grid.width, 3), np.uint8), np.zeros((grid.height, grid.width), bool)
+        try:
+            raster = self._raster(index)
+            colours, valid = read_rgb(raster, scene.bands, scene.stretch, (top, bottom), (left, right), step)
+        except RasterioError as error:
+            raise UnreadableSceneError(scene.name, error) from None
+
+        height, width = colours.shape[:2]
+        at = np.stack([(columns - left) * width / (right - left), (rows - top) * height / (bottom - top)], axis=-1)
+        mask = np.ones((height, width), np.uint8) if valid is None else valid.view(np.uint8)
+        if block > 1:
+            colours = cv2.copyMakeBorder(colours, 0, -height % block, 0, -width % block, cv2.BORDER_REPLICATE)
+            colours = cv2.resize(colours, None, fx=1 / block, fy=1 / block, interpolation=cv2.INTER_AREA)
+        colours = _resample(colours, at / block, grid, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+        if valid is None and at.min() >= 0 and (at <= [width, height]).all():
+            return colours, np.ones((grid.height, grid.width), bool)
+        return colours, _resample(mask, at, grid, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT).view(bool)
+
+    def _raster(self, index: int) -> rasterio.DatasetReader:
+        """GDAL's handles cannot be shared between threads, and keeping them open keeps their decoded blocks."""
+        handles = self._open.setdefault(threading.get_ident(), OrderedDict())
+        if index not in handles:
+            handles[index] = open_raster(self.scenes[index].path)
+            if len(handles) > OPEN_FILES_PER_THREAD:
+                handles.popitem(last=False)[1].close()
+        handles.move_to_end(index)
+        return handles[index]
+
+
+def _span(positions: np.ndarray, size: int, scale: int) -> tuple[int, int]:
+    first, last = int(positions.min() // scale) - 1, int(positions.max() // scale) + 2
+    return max(0, first * scale), min(size, last * scale)
+
+
+def _resample(image: np.ndarray, at: np.ndarray, grid: Grid, method: int, border: int) -> np.ndarray:
+    """Sample the image on the grid, given where in the image each of the grid's control points lies."""
+    steps = np.linspace(0, 1, CONTROL_POINTS)
+    x, y = np.meshgrid(steps * grid.width - 0.5, steps * grid.height - 0.5)
+    design, at = np.column_stack([x.ravel(), y.ravel(), np.ones(x.size)]), at - 0.5  # OpenCV counts from centres.
+    matrix = np.linalg.lstsq(design, at.reshape(-1, 2))[0]
+    if np.abs(design @ matrix - at.reshape(-1, 2)).max() < AFFINE_TOLERANCE_PX:
+        flags = method | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(image, matrix.T, (grid.width, grid.height), flags=flags, borderMode=border)
+    down, across = (
+        np.column_stack([np.interp((np.arange(size) + 0.5) / size, steps, unit) for unit in np.eye(CONTROL_POINTS)])
+        for size in (grid.height, grid.width)
+    )
+    columns, rows = ((down @ at[..., axis] @ across.T).astype(np.float32) for axis in (0, 1))
+    return cv2.remap(image, columns, rows, method, borderMode=border)
+
+
+def _inside(shape: shapely.Geometry, grid: Grid, outline: shapely.Geometry) -> np.ndarray:
+    parts = shapely.get_parts(shapely.intersection(shape, outline))
+    parts = parts[shapely.area(parts) > 0]
+    if not len(parts):
+        return np.zeros((grid.height, grid.width), bool)
+    return np.asarray(rasterize(grid.shapes_to_pixels(parts), (grid.height, grid.width), dtype="uint8")) > 0
