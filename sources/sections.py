@@ -62,8 +62,8 @@ class Detector(Named):
     """For xView: its 10 parent classes or its 60 child classes."""
     architecture: str = "resnet18"
     """`resnet18` (from ImageNet), `tiny` (no download), or an Ultralytics model such as `yolov3` or `yolo11n`."""
-    epochs: Annotated[int, Field(ge=1)] = 60
-    """How many times training sees the labelled ground."""
+    epochs: Annotated[int, Field(ge=1)] | None = None
+    """How many times training sees the labelled ground. By default from 60, for a few scenes, down to 10."""
     bands: Bands | None = None
     """The red, green and blue bands of the labelled images, counted from 1, where the files do not say."""
 

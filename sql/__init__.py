@@ -1,0 +1,38 @@
+"""SQL as files: `views/` for analysts, and `transforms/` for the joins that assets run."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    description: str
+    columns: dict[str, str]
+    """Descriptions of the columns that the tables it reads do not already describe."""
+    query: str
+
+
+def transform(name: str) -> str:
+    return (FOLDER / "transforms" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def views() -> list[View]:
+    """A view's file opens with comments: its description, then a `column: description` line for each new column."""
+    found = []
+    for path in sorted(FOLDER.glob("views/*.sql")):
+        query = path.read_text(encoding="utf-8")
+        description, *columns = re.findall(r"^-- (.*)$", query, re.MULTILINE)
+        found.append(View(path.stem, description, dict(line.split(": ", 1) for line in columns), query))
+    return found
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -62,7 +62,7 @@ def layout(architecture: str) -> dict[str, Any]:
 
 
 def build(architecture: str, classes: list[str]) -> DetectionModel:
-    model: Any = DetectionModel(layout(architecture), nc=len(classes), verbose=False)
+    model: Any = DetectionModel(layout(architecture) | {"nc": len(classes)}, verbose=False)
     model.names = dict(enumerate(classes))
     model.args = get_cfg()
     if architecture == "resnet18":

@@ -1,0 +1,10 @@
+"""Every table of the lake, declared once."""
+
+from ..schema import Table
+from . import destruction, detection, fairness, lake, poverty
+
+SUBJECTS: dict[str, list[Table]] = {
+    module.__name__.rpartition(".")[2]: [value for value in vars(module).values() if isinstance(value, Table)]
+    for module in (detection, poverty, fairness, destruction, lake)
+}
+TABLES = [table for tables in SUBJECTS.values() for table in tables]

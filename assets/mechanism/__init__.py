@@ -1,0 +1,1 @@
+"""What every asset shares. Nothing here imports Dagster, so that `status` and an idle `run` stay quick."""

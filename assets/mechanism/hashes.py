@@ -1,0 +1,90 @@
+"""Content hashes of the user's files. A file is read again only when its size or times change."""
+
+import hashlib
+import json
+import os
+import time
+from pathlib import Path
+
+from ...core.errors import EarthtallyError
+from ...core.files import written_aside
+from ...core.progress import track
+from ...sources.paths import Parts
+from ...storage.lake import digest
+
+TICK_BUDGET_BYTES = 500e6
+TICK_BUDGET_S = 15
+
+
+class NotYetError(EarthtallyError):
+    """The planner cannot judge a partition at present, though nothing is wrong."""
+
+
+class FileHashes:
+    def __init__(self, root: Path, cache: Path, settle_seconds: float | None = None) -> None:
+        """With `settle_seconds`, as in a sensor tick, a file still changing is waited for and little is read."""
+        self._root = str(root)
+        self._cache = cache
+        self._settle_seconds = settle_seconds
+        self._parts = Parts(root)
+        self._known: dict[str, list[str]] = json.loads(cache.read_text()) if cache.exists() else {}
+        self._is_dirty = False
+        self._seen: dict[str, str] = {}
+        self._hashes: dict[str, str] = {}
+        self._bytes_read = 0
+        self._seconds_reading = 0.0
+        self.asked: list[str] = []
+        """Every name asked about, in order, so that the planner can tell which files a partition used."""
+
+    def of(self, name: str) -> str:
+        """The hash of a file with its sidecars."""
+        self.asked.append(name)
+        if name not in self._hashes:
+            parts = [self._hash(part) for part in self._parts.of(name)]
+            self._hashes[name] = parts[0] if len(parts) == 1 else digest(parts)
+        return self._hashes[name]
+
+    def of_all(self, names: list[str]) -> list[str]:
+        return [self.of(name) for name in track(names, "Checking files", len(names))]
+
+    def changed(self, names: list[str]) -> str | None:
+        """One of the files, if any, that is no longer as it was when it was hashed."""
+        parts = (part for name in names for part in self._parts.of(name))
+        return next((part for part in parts if _signature(self._stat(part)) != self._seen[part]), None)
+
+    def save(self) -> None:
+        if self._is_dirty:
+            with written_aside(self._cache) as aside:
+                aside.write_text(json.dumps(self._known))
+            self._is_dirty = False
+
+    def _stat(self, name: str) -> os.stat_result | None:
+        try:
+            return os.stat(os.path.join(self._root, name))  # noqa: PTH116, PTH118 (twice as fast over 100,000 files)
+        except FileNotFoundError:
+            return None
+
+    def _hash(self, name: str) -> str:
+        stat = self._stat(name)
+        if stat is None:
+            raise EarthtallyError(f"{name} is a broken link, or was removed a moment ago.")
+        signature = self._seen[name] = _signature(stat)
+        known = self._known.get(name)
+        if known and known[0] == signature:
+            return known[1]
+        if self._settle_seconds is not None:
+            if time.time() - stat.st_ctime < self._settle_seconds:
+                raise NotYetError(f"waits for {name} to stop changing")
+            if self._bytes_read + stat.st_size > TICK_BUDGET_BYTES or self._seconds_reading > TICK_BUDGET_S:
+                return f"unread {signature}"  # Looks stale, so a run is started, and the run reads it.
+        start = time.monotonic()
+        with Path(self._root, name).open("rb") as file:
+            self._known[name] = [signature, hashlib.file_digest(file, "sha256").hexdigest()[:20]]
+        self._bytes_read += stat.st_size
+        self._seconds_reading += time.monotonic() - start
+        self._is_dirty = True
+        return self._known[name][1]
+
+
+def _signature(stat: os.stat_result | None) -> str:
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" if stat else ""

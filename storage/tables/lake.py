@@ -1,0 +1,40 @@
+from ..schema import Table, date, geometry, integer, integers, number, numbers, text
+
+SCENES = Table(
+    "scenes",
+    "Every image file of the study, with where it lies and how its bands are read.",
+    [
+        text("source", "The section that lists it: imagery.NAME or sites.NAME."),
+        text("scene", "The file's path, as the study spells it."),
+    ],
+    [
+        text("content_hash", "A hash of the file and its sidecars."),
+        date("date", "The date in its path, if any."),
+        text("crs", "Its coordinate reference system."),
+        numbers("transform", "The six coefficients from pixels to that system."),
+        integer("width_px", "Its width in pixels."),
+        integer("height_px", "Its height in pixels."),
+        number("pixel_m", "The ground size of its pixels."),
+        integers("bands", "The bands read as red, green and blue, or as grey."),
+        numbers("stretch", "Each band's value for black, then for white. NULL for 8-bit files."),
+        text("error", "Why it cannot be read, or NULL."),
+        geometry("Its footprint, as WKB."),
+    ],
+)
+
+PARTITIONS = Table(
+    "partitions",
+    "Whether each partition of each table is up to date, as of the last command or sensor tick.",
+    [text("table_name", "The table."), text("key", "The partition's key, as Dagster shows it.")],
+    [
+        text("state", "fresh, stale, missing, failed, or orphaned (no longer in the study)."),
+        text("reason", "Why it is not fresh, or NULL."),
+    ],
+)
+
+REPORT = Table(
+    "report",
+    "The offline HTML page of findings, figures and limits.",
+    [text("file", "Its path within the lake.")],
+    [integer("size_bytes", "Its size.")],
+)
