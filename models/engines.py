@@ -94,6 +94,11 @@ class OpenVinoEngine:
         return item[0], output
 
 
+def plain_engine(network: torch.nn.Module) -> Engine:
+    """PyTorch at full precision: the reference for all others."""
+    return TorchEngine("cuda-f32" if best_device().type == "cuda" else "torch", network)
+
+
 def choose_engine(
     network: torch.nn.Module, folder: Path, backend: str, trial: Trial | None = None, in_float: Sequence[str] = ()
 ) -> Engine:
@@ -135,7 +140,7 @@ def _try(
     reduced: list[str], full: str, network: torch.nn.Module, folder: Path, trial: Trial, in_float: Sequence[str]
 ) -> dict[str, Any]:
     log.info("Checking fast back ends against PyTorch on this imagery")
-    reference = trial.count(TorchEngine("cuda-f32" if full.startswith("cuda") else "torch", network))
+    reference = trial.count(plain_engine(network))
     counts = {"reference": reference.tolist()}
     for name in reduced if reference[0] >= MIN_EVIDENCE else []:
         found = trial.count(_open(name, network, folder, trial, in_float))

@@ -59,6 +59,12 @@ def read_labels(detector: Detector, labelled: Labelled) -> LabelSet:
     return LabelSet(found, parents, +skipped)
 
 
+def label_files(labels: Paths) -> list[Path]:
+    """The YOLO text files, whether the study names them or their folder."""
+    files = [file for path in labels.all() for file in (sorted(path.glob("*.txt")) if path.is_dir() else [path])]
+    return [file for file in files if file.name not in CLASS_LISTS]
+
+
 def class_lists(labels: Paths) -> list[Path]:
     """The files that name the classes of YOLO labels, nearest first."""
     first = labels.all()[0]
@@ -136,8 +142,9 @@ def _read_xview(detector: Detector, labels: Paths, scenes: list[Scene], skipped:
 
 
 def _read_yolo(_: Detector, labels: Paths, scenes: list[Scene], skipped: Counter[str]) -> Found:
-    files = [file for path in labels.all() for file in (sorted(path.glob("*.txt")) if path.is_dir() else [path])]
-    by_stem = {file.stem: file for file in files if file.name not in CLASS_LISTS}
+    by_stem = {file.stem: file for file in label_files(labels)}
+    if len(by_stem) < len(label_files(labels)):
+        raise EarthtallyError(f"Two files of {labels.key} share a name, so they cannot be paired with their images.")
     skipped["label files of absent images"] += len(set(by_stem) - {scene.path.stem for scene in scenes})
     classes = _yolo_classes(labels)
     found = []

@@ -50,6 +50,12 @@ class Paths:
     def all(self) -> list[Path]:
         return [self.root / name for name in self.names()]
 
+    def one(self) -> Path:
+        first, *others = self.all()
+        if others:
+            raise EarthtallyError(f"{self.key} takes one file, but matches {first.name}, {others[0].name} and so on.")
+        return first
+
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: Any, _handler: Any) -> core_schema.CoreSchema:
         return core_schema.no_info_plain_validator_function(cls._parse)

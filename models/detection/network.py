@@ -73,10 +73,10 @@ def build(architecture: str, classes: list[str]) -> DetectionModel:
     return model
 
 
-def save(model: DetectionModel, path: Path) -> None:
+def save(model: DetectionModel, path: Path, parents: dict[str, str | None] | None = None) -> None:
     """An ordinary Ultralytics checkpoint, which other tools load too."""
     kept: Any = copy.deepcopy(model).cpu().half().to(memory_format=torch.contiguous_format)  # pyright: ignore
-    kept.criterion, kept.args = None, {}
+    kept.criterion, kept.args, kept.parent_classes = None, {}, parents
     with path.open("wb") as file:  # Given a path, torch would write its name into the bytes.
         torch.save({"model": kept, "train_args": {"task": "detect"}}, file)
 
@@ -102,8 +102,15 @@ class RawDetector(nn.Module):
         head.one2one_cv2, head.export, head.dynamic, head.xyxy = None, True, True, False  # pyright: ignore
         self.model = model.fuse(verbose=False)
         self.classes: list[str] = [str(model.names[index]) for index in range(head.nc)]
+        self.parents: dict[str, str | None] | None = getattr(model, "parent_classes", None)
         self.is_rotated = isinstance(head, OBB)
         self.eval().requires_grad_(False)
+
+    def layers_to_keep_in_float(self) -> list[str]:
+        """What int8 spares, in order: the decoding, whose values span pixels and chances, then more of the network."""
+        head = rf"model\.{len(self.model.model) - 1}"
+        neck = "|".join(str(index) for index in range(len(self.model.model) // 2, len(self.model.model)))
+        return [rf"^aten::(?!div|permute).*|.*{head}(/|\.dfl|\.cv\d\.\d\.2/).*", rf".*{head}\..*", rf".*model\.({neck})[./].*"]
 
     def forward(self, rgb: torch.Tensor) -> torch.Tensor:
         raw = self.model(rgb.permute(0, 3, 1, 2).float() / 255).float()

@@ -1,0 +1,1 @@
+"""Auditing predictions for bias by matching (Kondmann and Zhu)."""

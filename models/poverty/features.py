@@ -1,0 +1,79 @@
+"""Feature sets: from summed objects to named features, and between long rows and a matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+MIN_COVERAGE = 0.5
+WEIGHTINGS = ("counts", "confidence", "size", "confidence_size")
+COMBINED = "combined"
+
+
+@dataclass(frozen=True)
+class Features:
+    ids: list[str]
+    names: list[str]
+    values: np.ndarray
+    """Boxes × features, NaN where unobserved."""
+    coverage: np.ndarray | None = None
+    """The same shape: the share of the box that was observed."""
+
+    @classmethod
+    def from_rows(cls, rows: pl.DataFrame, ids: list[str]) -> "Features":
+        names = rows["feature"].unique().sort().to_list()
+        cells = _cells(ids, names).join(rows, on=["cluster_id", "feature"], how="left", maintain_order="left")
+        return cls(ids, names, cells["value"].to_numpy().reshape(len(ids), -1))
+
+    def long(self) -> pl.DataFrame:
+        coverage = np.full(self.values.shape, np.nan) if self.coverage is None else self.coverage
+        return _cells(self.ids, self.names).with_columns(value=self.values.ravel(), coverage=coverage.ravel())
+
+    def ordered_as(self, names: list[str]) -> np.ndarray:
+        return self.values[:, [self.names.index(name) for name in names]]
+
+
+def observed(ids: list[str], names: list[str], values: np.ndarray, coverage: np.ndarray) -> Features:
+    coverage = np.broadcast_to(coverage, values.shape)
+    return Features(ids, names, np.where(coverage >= MIN_COVERAGE, values, np.nan), coverage)
+
+
+def levels(classes: list[str], parents: list[str | None]) -> dict[str, dict[str, str]]:
+    """For each level, the feature that each class adds to. A detector with no hierarchy has only parents."""
+    by_parent = {name: parent for name, parent in zip(classes, parents, strict=True) if parent}
+    found = {"parent": by_parent or {name: name for name in classes}}
+    return found | ({"child": {name: name for name in classes}} if list(parents) != list(classes) else {})
+
+
+def object_sets(
+    ids: list[str], sums: pl.DataFrame, coverage: np.ndarray, by_level: dict[str, dict[str, str]]
+) -> dict[str, Features]:
+    """The four weightings at each level, from sums by box and class, scaled up from the observed part of each box."""
+    found = {}
+    share = coverage[:, None]
+    for level, feature_of in by_level.items():
+        names = sorted(set(feature_of.values()))
+        column = {name: names.index(feature) for name, feature in feature_of.items()}
+        rows = sums.filter(pl.col("class_name").is_in(list(column))).sort("box", "class_name")
+        where = rows["box"].to_numpy(), rows["class_name"].replace_strict(column, return_dtype=pl.Int64).to_numpy()
+        scaled = {}
+        for weighting in WEIGHTINGS[:3]:
+            totals = np.zeros((len(ids), len(names)))
+            np.add.at(totals, where, rows[weighting].to_numpy())
+            scaled[weighting] = totals / share.clip(MIN_COVERAGE)
+            found[f"{level}.{weighting}"] = observed(ids, names, scaled[weighting], share)
+        both = [f"{name}.{weighting}" for weighting in ("confidence", "size") for name in names]
+        found[f"{level}.confidence_size"] = observed(ids, both, np.hstack([scaled["confidence"], scaled["size"]]), share)
+    return found
+
+
+def combine(sets: dict[str, Features]) -> Features:
+    names = [f"{prefix}.{name}" for prefix, features in sets.items() for name in features.names]
+    shares = [np.full(f.values.shape, np.nan) if f.coverage is None else f.coverage for f in sets.values()]
+    ids = next(iter(sets.values())).ids
+    return Features(ids, names, np.hstack([features.values for features in sets.values()]), np.hstack(shares))
+
+
+def _cells(ids: list[str], names: list[str]) -> pl.DataFrame:
+    frame = pl.DataFrame({"cluster_id": ids}, schema={"cluster_id": pl.String})
+    return frame.join(pl.DataFrame({"feature": names}), how="cross", maintain_order="left_right")
