@@ -14,10 +14,9 @@ from ..sources.sections import Detector, Survey
 from ..storage.catalog import run_transform
 from ..storage.tables.detection import COVERAGE, DETECTIONS
 from .detections import UNPLACED, detections
-from .detectors import detector_row
+from .detectors import detector_row, detectors
 from .mechanism.plan import Plan
 from .mechanism.steps import Upstream, safe_name
-from .detectors import detectors
 from .scenes import scenes, scenes_key
 
 Cells = Callable[[Survey, Plan], set[str]]
@@ -90,7 +89,9 @@ def headline(survey: Survey, sets: list[str], plan: Plan) -> tuple[str, str]:
     sources = source_sets(survey, plan)
     chosen = survey.headline or (sources[0] if len(sources) == 1 or sources[0].endswith(".parent.counts") else COMBINED)
     if chosen not in sets:
-        raise EarthtallyError(f'{survey.key("headline")} is "{chosen}", which is not a feature set. {suggest(chosen, sets)}')
+        raise EarthtallyError(
+            f'{survey.key("headline")} is "{chosen}", which is not a feature set. {suggest(chosen, sets)}'
+        )
     return chosen, "gbdt" if "gbdt" in survey.models else survey.models[0]
 
 

@@ -28,7 +28,9 @@ def _check(survey: Survey, plan: Plan) -> None:
     for files in survey.rasters.values():
         band_names(files)
     detectors = [detector.name for detector in plan.study.detectors_of(survey.imagery)]
-    possible = [f"{d}.{level}.{weighting}" for d in detectors for level in ("parent", "child") for weighting in WEIGHTINGS]
+    possible = [
+        f"{d}.{level}.{weighting}" for d in detectors for level in ("parent", "child") for weighting in WEIGHTINGS
+    ]
     headline(survey, [*source_sets(survey, plan), *possible, COMBINED], plan)
 
 
@@ -58,7 +60,9 @@ def cluster_features(survey: Survey, plan: Plan) -> tuple[pl.DataFrame, pl.DataF
         clusters = clusters.with_columns(excluded=pl.coalesce("excluded", unusable))
     require_usable(clusters, survey)
     sets = with_combined(sets, survey, plan)
-    return clusters, pl.concat(features.long().with_columns(feature_set=pl.lit(name)) for name, features in sets.items())
+    return clusters, pl.concat(
+        features.long().with_columns(feature_set=pl.lit(name)) for name, features in sets.items()
+    )
 
 
 @dataclass(frozen=True)

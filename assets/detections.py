@@ -112,7 +112,9 @@ def _scanner(cell: Cell, plan: Plan) -> Scanner:
 )
 def detections(cell: Cell, plan: Plan) -> Callable[[], tuple[pl.DataFrame, pl.DataFrame]]:
     rows = scene_index(cell.imagery, plan)[_scene_rows(cell, plan)]
-    mosaic = Mosaic(open_scenes(rows, plan.study.root, cell.imagery.date), *_limits(cell, rows["scene"].to_list(), plan))
+    mosaic = Mosaic(
+        open_scenes(rows, plan.study.root, cell.imagery.date), *_limits(cell, rows["scene"].to_list(), plan)
+    )
     scanner = plan.once(("scanner", cell.imagery.name, cell.detector.name), lambda: _scanner(cell, plan))
     return partial(scan_cell, cell.quadkey, mosaic, scanner)
 

@@ -34,7 +34,9 @@ def _label_inputs(detector: Detector, field: str, plan: Plan) -> dict[str, Any]:
 
 def _detector_inputs(detector: Detector, plan: Plan) -> dict[str, Any]:
     training = {"architecture": detector.architecture, "epochs": detector.epochs} if detector.train else {}
-    return {"pixel_m": detector.pixel_m, "weights": detector.weights} | training | _label_inputs(detector, "train", plan)
+    return (
+        {"pixel_m": detector.pixel_m, "weights": detector.weights} | training | _label_inputs(detector, "train", plan)
+    )
 
 
 @per_plan
@@ -81,7 +83,9 @@ def _train(detector: Detector, plan: Plan) -> dict[str, Any]:
     training, validation = hold_out(labels.scenes, detector.pixel_m)
     key = next(iter(plan.partitions(detectors, detector=detector.name)))
     with plan.lake.training_folder(digest(plan.status(detectors, key).inputs)) as folder:
-        model = train(stage(training, classes, folder), classes, detector.architecture, detector.epochs, folder / "state")
+        model = train(
+            stage(training, classes, folder), classes, detector.architecture, detector.epochs, folder / "state"
+        )
         save(model, folder / "trained.pt", labels.parents)
         engine = plain_engine(RawDetector(folder / "trained.pt"))
         hits, objects = find_and_match(validation, engine, classes)
@@ -131,7 +135,9 @@ def detector_scores(detector: Detector, plan: Plan) -> pl.DataFrame:
     hits, objects = find_and_match(plots, plain_engine(RawDetector(plan.lake.root / model["weights"])), classes)
     scores = class_scores(hits, objects, classes + sorted(set(objects) - set(classes)), model["min_score"])
     scores = scores if plots else scores.with_columns(n_objects=None, n_counted=None)
-    return scores.with_columns(scored_on=pl.lit(scored_on), min_score=model["min_score"], weights=pl.lit(model["weights"]))
+    return scores.with_columns(
+        scored_on=pl.lit(scored_on), min_score=model["min_score"], weights=pl.lit(model["weights"])
+    )
 
 
 @per_plan

@@ -49,7 +49,9 @@ def _columns(audit: Audit, plan: Plan) -> dict[str, Any]:
     if audit.nightlights and audit.region:
         regions = places.text(audit.region, "region").str.to_lowercase()
         if regions.has_nulls() or regions.n_unique() < 2:
-            fault = "is empty for some places" if regions.has_nulls() else "holds a single region, so none can be held out"
+            fault = (
+                "is empty for some places" if regions.has_nulls() else "holds a single region, so none can be held out"
+            )
             raise EarthtallyError(f'{places.table.name}: "{audit.region}" {fault} ({audit.key("region")}).')
         people = places.numbers(audit.population, "population") if audit.population else np.ones(len(regions))
         found["folds"] = region_folds(regions.rank("dense").to_numpy(), people)
@@ -78,10 +80,14 @@ def audit_predictions(audit: Audit, plan: Plan) -> pl.DataFrame:
     fits = list(product(MODELS, columns["outcomes"])) if audit.nightlights else []
     for model, outcome in track(fits, f"Models of {audit.name}", len(fits)):
         where = located["lon"].to_numpy(), located["lat"].to_numpy()
-        predicted[model, outcome] = predict_by_fold(model, columns["lights"], *where, columns["outcomes"][outcome], folds)
+        predicted[model, outcome] = predict_by_fold(
+            model, columns["lights"], *where, columns["outcomes"][outcome], folds
+        )
     frames = []
     for (model, outcome), values in predicted.items():
-        rows = located.select("unit_id", fold=folds, observed=columns["outcomes"][outcome], predicted=values).drop_nans()
+        rows = located.select(
+            "unit_id", fold=folds, observed=columns["outcomes"][outcome], predicted=values
+        ).drop_nans()
         if rows.is_empty():
             raise EarthtallyError(f'No place has both "{outcome}" and a prediction from {model} ({audit.key()}).')
         frames.append(rows.with_columns(model=pl.lit(model), outcome=pl.lit(outcome)))
@@ -92,7 +98,9 @@ def audit_predictions(audit: Audit, plan: Plan) -> pl.DataFrame:
 
 @step(AUDIT_SCORES, over=EACH_AUDIT, deps=[audit_predictions])
 def audit_scores(audit: Audit, plan: Plan) -> pl.DataFrame:
-    rows = plan.read(AUDIT_PREDICTIONS, audit=audit.name).with_columns(residual=pl.col("predicted") - pl.col("observed"))
+    rows = plan.read(AUDIT_PREDICTIONS, audit=audit.name).with_columns(
+        residual=pl.col("predicted") - pl.col("observed")
+    )
     squared, variance = (pl.col("residual") ** 2).mean(), pl.col("observed").var(ddof=0)
     r2 = pl.when(variance > 0).then(1 - squared / variance)
     scores = {"n": pl.len(), "r2": r2, "rmse": squared.sqrt(), "mean_residual": pl.col("residual").mean()}

@@ -41,7 +41,9 @@ class Plot:
         """The shapes that show on the plot, clipped to it, in pixels, and their classes."""
         shapes = shapely.make_valid(self.grid.shapes_to_pixels(self.labelled.shapes))
         seen = shapely.intersection(shapes, Mosaic([self.labelled.scene]).extent(self.grid))
-        kept = np.flatnonzero(shapely.area(shapely.envelope(seen)) > MIN_VISIBLE * shapely.area(shapely.envelope(shapes)))
+        kept = np.flatnonzero(
+            shapely.area(shapely.envelope(seen)) > MIN_VISIBLE * shapely.area(shapely.envelope(shapes))
+        )
         return seen[kept], [self.labelled.names[index] for index in kept]
 
 

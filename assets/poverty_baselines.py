@@ -75,6 +75,8 @@ def baseline_predictions(survey: Survey, plan: Plan) -> pl.DataFrame:
             lights, owner = sample_boxes(survey.nightlights, tiles, 1).ravel(), np.arange(len(tiles)) // len(offsets)
             held["transfer"] = baselines.transfer(backbone, features, lights, owner, data.target, validation)
     return pl.concat(
-        predictions(data.ids, own, data.target, validation).with_columns(feature_set=pl.lit("pixels"), model=pl.lit(name))
+        predictions(data.ids, own, data.target, validation).with_columns(
+            feature_set=pl.lit("pixels"), model=pl.lit(name)
+        )
         for name, own in held.items()
     )

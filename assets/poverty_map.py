@@ -23,7 +23,9 @@ from .surveys import EACH_SURVEY, map_boxes, map_cells
 def _check(survey: Survey, plan: Plan) -> None:
     map_boxes(survey, plan)
     if survey.map and survey.map.population and len(band_names(survey.map.population)) > 1:
-        raise EarthtallyError(f"{survey.map.key('population')} has several bands. Give a raster of one: people per pixel.")
+        raise EarthtallyError(
+            f"{survey.map.key('population')} has several bands. Give a raster of one: people per pixel."
+        )
 
 
 @step(
@@ -51,7 +53,8 @@ def poverty_map(survey: Survey, plan: Plan) -> tuple[pl.DataFrame, pl.DataFrame]
         areas.append(summarise_areas(predicted, weights).with_columns(feature_set=pl.lit(name)))
     by_people = survey.map.population is not None
     return pl.concat(maps), pl.concat(areas).with_columns(
-        weighted_by=pl.lit("population" if by_people else "area"), population=pl.col("total_weight") if by_people else None
+        weighted_by=pl.lit("population" if by_people else "area"),
+        population=pl.col("total_weight") if by_people else None,
     )
 
 
@@ -76,4 +79,6 @@ def _weights(boxes: MapBoxes, wanted: Map) -> pl.DataFrame:
         shapely.box(*boxes.bounds[box]) if share == 1 else shapely.clip_by_rect(areas[name], *boxes.bounds[box])
         for box, name, share in boxes.shares.iter_rows()
     ]
-    return boxes.shares.select("box", "area_name", weight=sum_over_shapes(wanted.population, np.array(pieces)).total[:, 0])
+    return boxes.shares.select(
+        "box", "area_name", weight=sum_over_shapes(wanted.population, np.array(pieces)).total[:, 0]
+    )

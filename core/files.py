@@ -10,10 +10,10 @@ ASIDE_SUFFIX = ".partial"
 
 
 @contextmanager
-def written_aside(path: Path) -> Iterator[Path]:
-    """A path to write to, which replaces `path` only if the block ends well."""
+def written_aside(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
+    """A path to write to, which replaces `path` only if the block ends well. No glob for its suffix matches it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{uuid.uuid4().hex}{ASIDE_SUFFIX}")
+    aside = path.with_name(f".{uuid.uuid4().hex}{ASIDE_SUFFIX}{path.suffix * keep_suffix}")
     try:
         yield aside
         with aside.open("rb") as file:

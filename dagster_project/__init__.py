@@ -1,0 +1,1 @@
+"""The Dagster code location: assets, jobs, the schedule and the sensor."""

@@ -42,7 +42,9 @@ class Places:
         found = {name: self.numbers(name, "match_on") for name in self.audit.match_on}
         for name, values in found.items():
             if len(np.unique(values[np.isfinite(values)])) < 2:
-                raise EarthtallyError(f'"{name}" is constant or empty, so it cannot be in {self.audit.key("match_on")}.')
+                raise EarthtallyError(
+                    f'"{name}" is constant or empty, so it cannot be in {self.audit.key("match_on")}.'
+                )
         return found
 
     def group(self, spelled: str) -> tuple[str, np.ndarray]:
@@ -63,7 +65,9 @@ class Places:
             phrase = f"where {name} is {seen[1]:g}" if len(seen) == 2 else f"with {name} above its median"
         for side, word in ((1, "No"), (0, "Every")):
             if not (membership == side).any():
-                raise EarthtallyError(f'{word} place is in the group "{spelled}" ({self.audit.key("groups")}). {hint * side}')
+                raise EarthtallyError(
+                    f'{word} place is in the group "{spelled}" ({self.audit.key("groups")}). {hint * side}'
+                )
         return phrase, membership
 
     @property
@@ -72,7 +76,9 @@ class Places:
 
     def _per_place(self, values: pl.Series, column: str) -> pl.Series:
         name = self.audit.id or (self.survey.id if self.survey else None)
-        rows = pl.DataFrame({"cluster_id": self.table.cells[self.table.column(name, self.audit.key("id"))], "value": values})
+        rows = pl.DataFrame(
+            {"cluster_id": self.table.cells[self.table.column(name, self.audit.key("id"))], "value": values}
+        )
         if self._has_households:
             rows = rows.drop_nulls().unique()
             if (mixed := rows.filter(pl.col("cluster_id").is_duplicated())["cluster_id"]).len():

@@ -171,7 +171,9 @@ def _yolo_classes(labels: Paths) -> dict[int, str]:
     for path in class_lists(labels):
         text = path.read_text(encoding="utf-8-sig")
         names = text.strip().splitlines() if path.suffix == ".txt" else yaml.safe_load(text).get("names", [])
-        return {int(i): str(name).strip() for i, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+        return {
+            int(i): str(name).strip() for i, name in (names.items() if isinstance(names, dict) else enumerate(names))
+        }
     raise EarthtallyError(f"Nothing names the classes of {labels.key}. Put classes.txt or data.yaml beside the labels.")
 
 

@@ -106,7 +106,9 @@ def _keys_at(path: list[str]) -> list[str]:
 def _check_references(study: Study) -> None:
     def need(name: str | None, among: Mapping[str, Section], key: str) -> None:
         if name is not None and name not in among:
-            raise EarthtallyError(f'{study.file.name}: {key} names "{name}", which is not in it. {suggest(name, among)}')
+            raise EarthtallyError(
+                f'{study.file.name}: {key} names "{name}", which is not in it. {suggest(name, among)}'
+            )
 
     for kind, named in dict(study).items():
         if isinstance(named, dict) and len({name.casefold() for name in named}) < len(named):
@@ -119,9 +121,15 @@ def _check_references(study: Study) -> None:
     for survey in study.surveys.values():
         need(survey.imagery, study.imagery, survey.key("imagery"))
         if not (study.detectors_of(survey.imagery) or survey.columns or survey.rasters):
-            raise EarthtallyError(f"{study.file.name}: {survey.key()} has no features, as no detector scans its imagery.")
+            raise EarthtallyError(
+                f"{study.file.name}: {survey.key()} has no features, as no detector scans its imagery."
+            )
     for audit in study.audits.values():
         need(audit.survey, study.surveys, audit.key("survey"))
+    if "all" in study.sites:
+        raise EarthtallyError(
+            f'{study.file.name}: no site may be named "all", which the scores use for all sites pooled.'
+        )
     imaged = [site for site in study.sites.values() if site.images]
     if imaged and not (study.destruction.weights or any(site.damage for site in imaged)):
         raise EarthtallyError(

@@ -54,9 +54,13 @@ def require_usable(clusters: pl.DataFrame, survey: Survey) -> None:
     if usable.height < MIN_CLUSTERS:
         reasons = clusters["excluded"].drop_nulls().value_counts(sort=True).rows()
         left_out = "".join(f"; {count} left out: {reason}" for reason, count in reasons)
-        raise EarthtallyError(f"{survey.key()} has {usable.height} usable clusters, and needs {MIN_CLUSTERS}{left_out}.")
+        raise EarthtallyError(
+            f"{survey.key()} has {usable.height} usable clusters, and needs {MIN_CLUSTERS}{left_out}."
+        )
     if usable["target"].round_sig_figs(12).n_unique() == 1:
-        raise EarthtallyError(f'"{survey.target}" is constant ({survey.key("target")}), so there is nothing to predict.')
+        raise EarthtallyError(
+            f'"{survey.target}" is constant ({survey.key("target")}), so there is nothing to predict.'
+        )
 
 
 def _rows(survey: Survey, table: Table) -> pl.DataFrame:

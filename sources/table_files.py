@@ -77,7 +77,7 @@ def _read_csv(path: Path) -> pl.DataFrame:
     with duckdb.connect() as database:
         query = """FROM read_csv(?, all_varchar = true, header = false, comment = '', quote = '"', escape = '"',
                                  hive_partitioning = false, sample_size = -1)"""
-        cells = database.execute(query, [glob.escape(str(path))]).pl()
+        cells = database.sql(query, params=[glob.escape(str(path))]).pl()
     if cells.width == 1:
         raise EarthtallyError(f"{path.name} does not split into columns: {_ragged_row(cells.to_series())}")
     header = _header_row(cells, path)

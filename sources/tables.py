@@ -14,9 +14,10 @@ from .paths import Paths
 from .spellings import date_readings, decimal_mark, is_missing, read_numbers
 from .table_files import GEOMETRY_LAT, GEOMETRY_LON, read_table_file
 
-USUAL_LAT = (GEOMETRY_LAT, "lat", "latitude", "latnum", "lat_mod", "lat_modified", "lat_dd_mod", "gps_lat", "y")
+USUAL_LAT = (GEOMETRY_LAT, "lat", "latitude", "latnum", "lat_mod", "lat_modified", "lat_dd_mod", "gps_lat")
+USUAL_LAT += ("y", "point_y")
 USUAL_LON = (GEOMETRY_LON, "lon", "longitude", "long", "lng", "longnum", "lon_mod", "lon_modified", "lon_dd_mod")
-USUAL_LON += ("gps_lon", "x")
+USUAL_LON += ("gps_lon", "x", "point_x")
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ class Table:
         if name:
             raise EarthtallyError(f'{self.name} has no column "{name}" ({key}). {suggest(name, self.cells.columns)}')
         tried = ", ".join(name for name in usual if name not in (GEOMETRY_LAT, GEOMETRY_LON))
-        raise EarthtallyError(f"{self.name} has no column with a usual name ({tried}). Set {key}.")
+        raise EarthtallyError(
+            f"{self.name} has no column with a usual name ({tried}). {f'Set {key}.' if key else 'Rename one.'}"
+        )
 
     def matching(self, patterns: Sequence[str], key: str) -> list[str]:
         found: list[str] = []
@@ -85,7 +88,7 @@ class Table:
 
     def numbers(self, column: str) -> pl.Series:
         text = self.text(column)
-        marks = "." if self.is_typed or self._decimal == "." and not text.str.contains(",").any() else ".,"
+        marks = "." if self.is_typed or (self._decimal == "." and not text.str.contains(",").any()) else ".,"
         readings = {mark: read_numbers(text, mark) for mark in marks}
         unread = {mark: text.is_not_null() & ~values.is_finite().fill_null(False) for mark, values in readings.items()}
         whole = {mark: values for mark, values in readings.items() if not unread[mark].any()}
@@ -116,7 +119,7 @@ class Table:
         """Columns `lon` and `lat`, both NULL where either is missing or both are 0, as surveys mark a missing fix."""
         found = {}
         for axis, name, usual, limit in (("lon", lon, USUAL_LON, 180), ("lat", lat, USUAL_LAT, 90)):
-            column = self.column(name, f"{key}.{axis}", usual)
+            column = self.column(name, key and f"{key}.{axis}", usual)
             found[axis] = self.numbers(column)
             if (outside := found[axis].abs() > limit).any():
                 raise self.fault(column, outside, f"which is not in degrees between -{limit} and {limit}")

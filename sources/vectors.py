@@ -24,7 +24,9 @@ def list_layers(path: Path) -> list[tuple[str, str, str]]:
             with zipfile.ZipFile(path) as archive:
                 members = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
             inner = {name.partition(".gdb/")[0] + ".gdb" if ".gdb/" in name else name for name in members}
-            datasets = [f"/vsizip/{path}/{name}" for name in sorted(inner) if Path(name).suffix.lower() in VECTOR_SUFFIXES]
+            datasets = [
+                f"/vsizip/{path}/{name}" for name in sorted(inner) if Path(name).suffix.lower() in VECTOR_SUFFIXES
+            ]
         found = [(data, layer, kind) for data in datasets for layer, kind in pyogrio.list_layers(data) if kind]
     except (DataSourceError, zipfile.BadZipFile) as error:
         raise EarthtallyError(f"{path.name} cannot be read as a vector file: {error}") from None

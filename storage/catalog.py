@@ -56,24 +56,31 @@ def run_transform(
         database.execute(SETTINGS)
         for alias, frame in frames.items():
             database.register(alias, frame)
-        return database.execute(transform(name), {"files": files, **values}).pl()
+        return database.sql(transform(name), params={"files": files, **values}).pl()
+
+
+def tables_behind(name: str) -> list[str]:
+    """The tables that a view reads, or the name itself if it is a table's."""
+    view = next((view for view in [*views(), _wide_view([])] if view.name == name), None)
+    return [table for read in _reads(view) for table in tables_behind(read)] if view else [name]
 
 
 def _all_views(lake: Lake) -> list[View]:
     """In an order in which each comes after those that it reads."""
     ordered = [_table_view(lake, table) for table in TABLES]
-    waiting = [*views(), _wide_view(lake)]
+    features = lake.read(CLUSTER_FEATURES, lake.keys(CLUSTER_FEATURES), ["feature"])["feature"].unique().sort()
+    waiting = [*views(), _wide_view(features)]
     while waiting:
-        ready = next(view for view in waiting if not _reads(view, waiting))
+        ready = next(view for view in waiting if not any(other.name in _reads(view) for other in waiting))
         waiting.remove(ready)
-        inherited = {name: text for read in _reads(ready, ordered) for name, text in read.columns.items()}
+        read = [view for name in reversed(_reads(ready)) for view in ordered if view.name == name]
+        inherited = {name: text for view in read for name, text in view.columns.items()}
         ordered.append(View(ready.name, ready.description, inherited | ready.columns, ready.query))
     return ordered
 
 
-def _reads(view: View, among: list[View]) -> list[View]:
-    named = re.findall(r"^\s*(?:FROM|JOIN|LEFT JOIN) (\w+)", view.query, re.MULTILINE)
-    return [other for name in reversed(named) for other in among if other.name == name]
+def _reads(view: View) -> list[str]:
+    return re.findall(r"^\s*(?:FROM|JOIN|LEFT JOIN) (\w+)", view.query, re.MULTILINE)
 
 
 def _table_view(lake: Lake, table: Table) -> View:
@@ -83,10 +90,9 @@ def _table_view(lake: Lake, table: Table) -> View:
     return View(table.name, table.description, columns, query)
 
 
-def _wide_view(lake: Lake) -> View:
+def _wide_view(features: Iterable[str]) -> View:
     """Written here, since its columns depend on the lake and a view cannot hold an open PIVOT."""
     key = ["survey", "feature_set", "cluster_id"]
-    features = lake.read(CLUSTER_FEATURES, lake.keys(CLUSTER_FEATURES), ["feature"])["feature"].unique().sort()
     taken, columns, cells = set(key), {}, []
     for feature in features:
         name = feature

@@ -60,7 +60,9 @@ class Table:
         """The declared columns with their declared types, in key order. NaN is unobserved, so it becomes NULL."""
         if rows.is_empty():
             return self.empty()
-        rows = rows.with_columns(**{name: pl.lit(value) for name, value in constants.items() if name not in rows.columns})
+        rows = rows.with_columns(
+            **{name: pl.lit(value) for name, value in constants.items() if name not in rows.columns}
+        )
         rows = rows.select(pl.col(name).cast(kind) for name, kind in self.empty().schema.items()).fill_nan(None)
         if key := [column.name for column in self.key]:
             rows = rows.sort(key)

@@ -1,0 +1,1 @@
+"""Monitoring destruction through time (Mueller et al.)."""

@@ -49,7 +49,9 @@ def class_scores(hits: pl.DataFrame, true_classes: list[str], classes: list[str]
     schema = {"class_name": pl.String, "n_objects": pl.Int64, "n_counted": pl.Int64} | dict.fromkeys(rates, pl.Float64)
     scores = pl.DataFrame(rows, schema=schema)
     means = pl.col(rates).filter(pl.col("n_objects") > 0).mean()
-    return pl.concat([scores, scores.select(pl.lit(MEAN_ROW).alias("class_name"), pl.sum("n_objects", "n_counted"), means)])
+    return pl.concat(
+        [scores, scores.select(pl.lit(MEAN_ROW).alias("class_name"), pl.sum("n_objects", "n_counted"), means)]
+    )
 
 
 def best_threshold(hits: pl.DataFrame, n_objects: int) -> float:

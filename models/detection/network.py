@@ -40,7 +40,9 @@ ARCHITECTURES: dict[str, dict[str, Any]] = {
         "head": _two_scale_head(1, 2, 64),
     },
     "tiny": {
-        "backbone": [[-1, 1, "Conv", [width, 3, stride]] for width, stride in ((8, 2), (16, 2), (32, 2), (32, 1), (48, 2))],
+        "backbone": [
+            [-1, 1, "Conv", [width, 3, stride]] for width, stride in ((8, 2), (16, 2), (32, 2), (32, 1), (48, 2))
+        ],
         "head": _two_scale_head(3, 4, 24),
     },
 }
@@ -70,6 +72,7 @@ def build(architecture: str, classes: list[str]) -> DetectionModel:
         backbone.load_state_dict(nn.Sequential(*list(pretrained_resnet18().children())[:-3]).state_dict())
         # Ultralytics feeds pixels in 0..1. The first layer takes up ImageNet's scale, and batch norm its mean.
         backbone[0].weight.data /= torch.tensor(STD).view(1, 3, 1, 1)
+        backbone[:5].requires_grad_(False)  # The first stage's edges and textures need no tuning, and cost the most.
     return model
 
 
@@ -110,7 +113,11 @@ class RawDetector(nn.Module):
         """What int8 spares, in order: the decoding, whose values span pixels and chances, then more of the network."""
         head = rf"model\.{len(self.model.model) - 1}"
         neck = "|".join(str(index) for index in range(len(self.model.model) // 2, len(self.model.model)))
-        return [rf"^aten::(?!div|permute).*|.*{head}(/|\.dfl|\.cv\d\.\d\.2/).*", rf".*{head}\..*", rf".*model\.({neck})[./].*"]
+        return [
+            rf"^aten::(?!div|permute).*|.*{head}(/|\.dfl|\.cv\d\.\d\.2/).*",
+            rf".*{head}\..*",
+            rf".*model\.({neck})[./].*",
+        ]
 
     def forward(self, rgb: torch.Tensor) -> torch.Tensor:
         raw = self.model(rgb.permute(0, 3, 1, 2).float() / 255).float()

@@ -22,7 +22,7 @@ from .network import build
 
 BATCH = 8
 LEARNING_RATE = 2e-3
-BACKBONE_RATE = 1.0
+BACKBONE_RATE = 0.5
 MIN_STEPS_PER_EPOCH = 4
 PIXEL_BUDGET = 350e6
 CHECKPOINT_EVERY_S = 30
@@ -75,7 +75,7 @@ def train(
 def _optimiser(model: DetectionModel) -> torch.optim.Optimizer:
     groups: dict[tuple[bool, bool], list[torch.Tensor]] = {}
     for name, parameter in model.named_parameters():
-        if ".dfl" not in name:
+        if parameter.requires_grad:
             groups.setdefault((name.startswith("model.0.m."), parameter.ndim > 1), []).append(parameter)
     return torch.optim.AdamW(
         {"params": members, "peak": LEARNING_RATE * (BACKBONE_RATE if pretrained else 1), "weight_decay": 0.05 * decays}

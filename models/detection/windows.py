@@ -10,7 +10,9 @@ from .boxes import ANGLE, HEIGHT, SAME_OBJECT_IOU, SCORE, WIDTH, X, bounds, over
 CORE_PX = 960
 MARGIN_PX = 32
 MULTIPLE_PX = 64  # The coarsest stride of any Ultralytics network.
-HALO_PX = 160  # Scanned beyond a cell's edge, so that an object up to twice this long is whole in the cell that owns it.
+HALO_PX = (
+    160  # Scanned beyond a cell's edge, so that an object up to twice this long is whole in the cell that owns it.
+)
 SLACK_PX = 6  # How far two windows may disagree about an object's centre or edge.
 
 Bounds = tuple[int, int, int, int]

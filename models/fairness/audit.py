@@ -73,7 +73,9 @@ def audit(design: Design, predictions: pl.DataFrame) -> tuple[pl.DataFrame, pl.D
         row |= {"is_comparable": not (gap.reason or doubt), "calibration_gap": calibration.estimate}
         row |= {"calibration_low": calibration.low, "calibration_high": calibration.high}
         about = model, outcome, group.phrase
-        row["calibration_summary"] = describe(calibration, *about, "other places with the same prediction", calibration_doubt)
+        row["calibration_summary"] = describe(
+            calibration, *about, "other places with the same prediction", calibration_doubt
+        )
         rows.append(names | row | _classical(matching, by_outcome, design, gap))
         wording.append((gap, *about, "like places outside the group", doubt))
         if matched:
@@ -96,11 +98,17 @@ def list_pairs(matching: Matching, sample: Sample) -> pl.DataFrame:
     pair = listed[owner]
     control = m.member[(np.cumsum(m.pool_size) - m.pool_size)[m.pool[pair]] + offset]
     single = {"treated": m.treated[pair], "control": control, "weight": m.weight[pair] / size[pair]}
-    single |= {"distance": m.distance[pair], "control_residual": residuals[control], "n_controls": np.ones(len(pair), int)}
+    single |= {
+        "distance": m.distance[pair],
+        "control_residual": residuals[control],
+        "n_controls": np.ones(len(pair), int),
+    }
 
     crowded, first = np.flatnonzero(ties > MAX_LISTED_TIES), np.full(len(residuals), len(residuals))
     np.minimum.at(first, m.treated, m.pool_first[m.pool])
-    means = [np.bincount(m.treated, m.weight * v, len(ties))[crowded] for v in (m.distance, m.pool_mean(residuals)[m.pool])]
+    means = [
+        np.bincount(m.treated, m.weight * v, len(ties))[crowded] for v in (m.distance, m.pool_mean(residuals)[m.pool])
+    ]
     summed = {"treated": crowded, "control": first[crowded], "weight": np.ones(len(crowded))}
     summed |= {"distance": means[0], "control_residual": means[1], "n_controls": ties[crowded]}
 
@@ -122,7 +130,9 @@ def _samples(design: Design, predictions: pl.DataFrame, group: Group, outcome: s
     covariates = {name: values[index] for name, values in design.covariates.items()}
     blocks = spatial_blocks(design.lon[index], design.lat[index], BLOCKS) if len(index) else index
     residuals = predicted - rows["observed"].to_numpy()
-    sample = Sample(rows["unit_id"], covariates, group.membership[index] == 1, rows["fold"].to_numpy(), blocks, residuals)
+    sample = Sample(
+        rows["unit_id"], covariates, group.membership[index] == 1, rows["fold"].to_numpy(), blocks, residuals
+    )
     yield sample
     others = {name: values for name, values in covariates.items() if name.casefold() != outcome.casefold()}
     yield replace(sample, covariates=others | {"the prediction": predicted})

@@ -45,14 +45,18 @@ def corrected_gap(matching: Matching, residuals: np.ndarray, covariates: np.ndar
     present = np.union1d(*sides)
     gap, count = estimate(m.weight), len(present)
     if count < MIN_BLOCKS:
-        return Gap(gap, n_blocks=count, reason=f"the pairs lie in {count} spatial blocks, and a test needs {MIN_BLOCKS}")
+        return Gap(
+            gap, n_blocks=count, reason=f"the pairs lie in {count} spatial blocks, and a test needs {MIN_BLOCKS}"
+        )
     remaining = (m.weight * ((sides[0] != block) & (sides[1] != block)) for block in present)
     without = np.array([estimate(weight) if weight.any() else np.nan for weight in remaining])
     if np.isnan(without).any() or np.count_nonzero(m.use(len(x))) <= x.shape[1] + 2:
         return Gap(gap, n_blocks=count, reason="the pairs rest on too few controls, or on one spatial block")
     error = float(np.sqrt((count - 1) * without.var()))
     if error <= 1e-9 * np.abs(residuals).max():
-        return Gap(gap, n_blocks=count, reason="the residuals vary only with the covariates, so there is no error to test by")
+        return Gap(
+            gap, n_blocks=count, reason="the residuals vary only with the covariates, so there is no error to test by"
+        )
     reach = float(stats.t.ppf(0.975, count - 1)) * error
     return Gap(gap, error, gap - reach, gap + reach, float(2 * stats.t.sf(abs(gap) / error, count - 1)), count)
 

@@ -15,7 +15,9 @@ def describe(gap: Gap, model: str, outcome: str, group: str, peers: str, doubt: 
         f"{value:.{digits}f}" for value in (abs(gap.estimate), gap.low, gap.high, max(-gap.low, gap.high))
     )
     direction = "higher" if gap.estimate > 0 else "lower"
-    finding = f"{model} puts {subject} {size} {direction}, against the truth, than in {peers} (95% interval {low} to {high})"
+    finding = (
+        f"{model} puts {subject} {size} {direction}, against the truth, than in {peers} (95% interval {low} to {high})"
+    )
     if gap.p_value >= 0.05:
         finding = f"No evidence of a gap: {finding}, so the data could hide a gap of up to {reach}"
     elif p_holm >= 0.05:

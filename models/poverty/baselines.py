@@ -35,7 +35,9 @@ def early_features(backbone: ResNet, tiles: Iterable[np.ndarray]) -> np.ndarray:
     device = best_device()
     early = nn.Sequential(*list(copy.deepcopy(backbone).children())[:-3]).eval().to(device)
     with torch.inference_mode():
-        return np.stack([early(standardise(torch.tensor(t, device=device)[None]))[0].half().cpu().numpy() for t in tiles])
+        return np.stack(
+            [early(standardise(torch.tensor(t, device=device)[None]))[0].half().cpu().numpy() for t in tiles]
+        )
 
 
 def rgb_cnn(backbone: ResNet, features: np.ndarray, target: Target, validation: Validation) -> HeldOut:
@@ -44,7 +46,12 @@ def rgb_cnn(backbone: ResNet, features: np.ndarray, target: Target, validation: 
 
 
 def transfer(
-    backbone: ResNet, features: np.ndarray, lights: np.ndarray, owner: np.ndarray, target: Target, validation: Validation
+    backbone: ResNet,
+    features: np.ndarray,
+    lights: np.ndarray,
+    owner: np.ndarray,
+    target: Target,
+    validation: Validation,
 ) -> HeldOut:
     """Jean et al. 2016: learn nightlight classes from daytime tiles, then ridge on each cluster's mean features.
 
@@ -91,7 +98,9 @@ def _train(network: nn.Module, inputs: np.ndarray, answers: torch.Tensor, loss: 
     for _ in track(range(epochs), "Baseline epochs", epochs):
         for batch in torch.randperm(len(inputs)).tensor_split(batches):
             optimiser.zero_grad()
-            loss(network(torch.from_numpy(inputs[batch.numpy()]).to(device).float()), answers[batch].to(device)).backward()
+            loss(
+                network(torch.from_numpy(inputs[batch.numpy()]).to(device).float()), answers[batch].to(device)
+            ).backward()
             optimiser.step()
             schedule.step()
 

@@ -63,7 +63,9 @@ def object_sets(
             scaled[weighting] = totals / share.clip(MIN_COVERAGE)
             found[f"{level}.{weighting}"] = observed(ids, names, scaled[weighting], share)
         both = [f"{name}.{weighting}" for weighting in ("confidence", "size") for name in names]
-        found[f"{level}.confidence_size"] = observed(ids, both, np.hstack([scaled["confidence"], scaled["size"]]), share)
+        found[f"{level}.confidence_size"] = observed(
+            ids, both, np.hstack([scaled["confidence"], scaled["size"]]), share
+        )
     return found
 
 

@@ -32,7 +32,9 @@ class HeldOut:
     """Clusters × features: the fit with that feature zeroed."""
 
 
-def hold_out(model: str, features: np.ndarray, target: Target, validation: Validation, explain: bool = False) -> HeldOut:
+def hold_out(
+    model: str, features: np.ndarray, target: Target, validation: Validation, explain: bool = False
+) -> HeldOut:
     y, (n, width) = target.fitted_scale, features.shape
     explain = explain and model == "gbdt"
     held = HeldOut(np.zeros(n), np.zeros(n), *([np.zeros((n, width + 1)), np.zeros((n, width))] if explain else []))
@@ -57,7 +59,11 @@ def predictions(ids: list[str], held: HeldOut, target: Target, validation: Valid
     for fold in validation.folds:
         bounds[:, fold.test] = target.uncertainty(held.fitted[fold.test], errors[fold.train])
         n_train[fold.test] = len(fold.train)
-    columns = {"cluster_id": ids, "observed": target.observed, "predicted": target.to_units(held.fitted + held.smearing)}
+    columns = {
+        "cluster_id": ids,
+        "observed": target.observed,
+        "predicted": target.to_units(held.fitted + held.smearing),
+    }
     columns |= {"low": bounds[0], "high": bounds[1], "prob_below_line": bounds[2], "n_train": n_train}
     return pl.DataFrame(columns).with_columns(validation=pl.lit(validation.name))
 

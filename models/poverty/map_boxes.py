@@ -25,7 +25,9 @@ def tile_areas(areas: dict[str, shapely.Geometry], box_km: float, key: str) -> M
     names, shapes = np.array(list(areas)), np.array(list(areas.values()))
     side_m = box_km * 1000
     if (count := sum(map(ground.area_m2, shapes)) / side_m**2) > MAX_MAP_BOXES:
-        raise EarthtallyError(f"{key} needs {count:,.0f} boxes, and the limit is {MAX_MAP_BOXES:,}. Map a smaller area.")
+        raise EarthtallyError(
+            f"{key} needs {count:,.0f} boxes, and the limit is {MAX_MAP_BOXES:,}. Map a smaller area."
+        )
 
     # Latitudes at equal distances along a meridian.
     latitudes = np.linspace(-90, 90, 18001)

@@ -99,6 +99,7 @@ DESTRUCTION_SCORES = Table(
         number("auc", "The area under the ROC curve."),
         number("ap", "Average precision at the site's own class balance. The headline."),
         number("ap_balanced", "Average precision as if the classes were equally common."),
+        number("ap_as_newest", "Average precision with later dates hidden, as they are for the newest image."),
         number("precision", "The share of flagged patches that are destroyed. Smoothed stage only."),
         number("recall", "The share of destroyed patches that are flagged. Smoothed stage only."),
         number("false_alarm_rate", "The share of intact test patches flagged on dates that hold only intact labels."),

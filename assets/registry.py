@@ -1,0 +1,57 @@
+"""Every asset, in the order of work, under the group that the Dagster UI shows it in."""
+
+from pathlib import Path
+
+from ..sources.study import load_study
+from ..storage.lake import Lake
+from .cluster_features import cluster_features
+from .destruction import destruction_models, destruction_panel, destruction_scores, destruction_timeline
+from .detections import detections
+from .detectors import detector_scores, detectors
+from .events import event_study, site_events
+from .fairness import audit_predictions, audit_scores, matched_pairs
+from .mechanism.plan import Plan
+from .mechanism.steps import Step
+from .patch_scores import patch_networks, patch_scores
+from .poverty import loocv_predictions, poverty_scores, shap_interactions, threshold_sweep
+from .poverty_baselines import baseline_predictions
+from .poverty_map import poverty_map
+from .report import report_after
+from .scenes import scenes
+from .sites import damage_labels, patches
+from .surveys import surveyed_clusters
+
+GROUPS: dict[str, list[Step]] = {
+    "imagery": [scenes],
+    "detection_ayush_2020": [detectors, detector_scores, detections],
+    "poverty_ayush_2020": [
+        surveyed_clusters,
+        cluster_features,
+        baseline_predictions,
+        loocv_predictions,
+        poverty_scores,
+        shap_interactions,
+        threshold_sweep,
+        poverty_map,
+    ],
+    "fairness_kondmann_2021": [audit_predictions, audit_scores, matched_pairs],
+    "destruction_mueller_2021": [
+        damage_labels,
+        patches,
+        patch_networks,
+        patch_scores,
+        destruction_models,
+        destruction_panel,
+        destruction_scores,
+        destruction_timeline,
+        site_events,
+        event_study,
+    ],
+}
+GROUPS["findings"] = [report_after([step for steps in GROUPS.values() for step in steps])]
+STEPS = [step for steps in GROUPS.values() for step in steps]
+
+
+def open_plan(study_file: Path, lake: Path, is_tick: bool = False) -> Plan:
+    study = load_study(study_file)
+    return Plan(STEPS, study, Lake(lake).create(), is_tick)

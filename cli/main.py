@@ -1,0 +1,162 @@
+"""The `earthtally` command. Each command imports what it needs, so that `--help` answers at once."""
+
+import logging
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import EarthtallyError, one_line
+from ..core.locations import locate
+from ..core.progress import log
+
+if TYPE_CHECKING:
+    from ..assets.mechanism.plan import Plan
+
+app = typer.Typer(
+    help="Turn satellite imagery into tables for poverty and conflict research.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+StudyFile = Annotated[Path | None, typer.Option(help="The study file. [default: EARTHTALLY_STUDY or earthtally.toml]")]
+LakeFolder = Annotated[Path | None, typer.Option(help="The lake. [default: EARTHTALLY_LAKE or lake/ beside the study]")]
+Query = Annotated[str, typer.Argument(help="A DuckDB query over the lake's views.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def _plan(study: Path | None, lake: Path | None) -> "Plan":
+    from ..assets.registry import open_plan
+
+    return open_plan(*locate(study, lake))
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo-study")) -> None:
+    """Draw a synthetic study, run it, and show what it finds."""
+    from ..demo.study import write_demo
+    from .run import run_study
+    from .summary import print_demo_summary
+
+    study = write_demo(folder)
+    plan = _plan(study, folder / "lake")
+    run_study(plan, [])
+    print_demo_summary(plan.lake, study)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
+    """Write a commented study file."""
+    file = folder / "earthtally.toml"
+    if file.exists():
+        raise EarthtallyError(f"{file} exists already, and is left as it is.")
+    folder.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(Path(__file__).with_name("template.toml").read_bytes())
+    print(f"Wrote {file}. Uncomment the sections that you need, then: earthtally run")
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def run(
+    context: typer.Context,
+    only: Annotated[list[str] | None, typer.Option(metavar="ASSET…", help="These assets and their upstream.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the work, and do none of it.")] = False,
+    study: StudyFile = None,
+    lake: LakeFolder = None,
+) -> None:
+    """Make whatever is missing or stale. Exits with 0 only if all of it succeeds."""
+    from .run import list_work, run_study
+
+    if context.args and not only:
+        raise EarthtallyError(f'"{context.args[0]}" is not an option. Use --study FILE or --only ASSET.')
+    (list_work if dry_run else run_study)(_plan(study, lake), [*(only or []), *context.args])
+
+
+@app.command()
+def status(study: StudyFile = None, lake: LakeFolder = None) -> None:
+    """Show which partitions are fresh, stale, missing or failed, and why."""
+    from .status import print_status
+
+    print_status(_plan(study, lake))
+
+
+@app.command()
+def prune(
+    yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
+    study: StudyFile = None,
+    lake: LakeFolder = None,
+) -> None:
+    """List the results that the study no longer uses, then delete them."""
+    from .prune import prune_lake
+
+    prune_lake(_plan(study, lake), lambda: yes or typer.confirm("Delete these for good?"))
+
+
+@app.command()
+def sql(
+    query: Query,
+    format: Annotated[Format, typer.Option(help="json is an array of row objects.")] = Format.table,
+    study: StudyFile = None,
+    lake: LakeFolder = None,
+) -> None:
+    """Query the views. Only data goes to stdout."""
+    from .query import open_views, print_rows
+
+    print_rows(open_views(*locate(study, lake), query), query, format.value)
+
+
+@app.command()
+def export(
+    query: Query,
+    file: Annotated[Path, typer.Argument(help="Ends in .gpkg, .geojson, .parquet, .csv or .xlsx.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+    study: StudyFile = None,
+    lake: LakeFolder = None,
+) -> None:
+    """Write a query's rows to a file for GIS or a spreadsheet."""
+    from ..storage.export import export_rows
+    from .query import open_views, relation
+
+    if file.exists() and not overwrite:
+        raise EarthtallyError(f"{file} exists already. Pass --overwrite to replace it.")
+    database = open_views(*locate(study, lake), query)
+    with relation(database, query) as rows:
+        log.info("Wrote %d rows to %s", export_rows(rows, file), file)
+
+
+@app.command()
+def report(study: StudyFile = None, lake: LakeFolder = None) -> None:
+    """Write report.html into the lake, from the results that it holds now."""
+    from ..assets.report import write_report
+
+    plan = _plan(study, lake)
+    write_report(plan)
+    print(plan.lake.report)
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(help="The port on 127.0.0.1.")] = 3000,
+    study: StudyFile = None,
+    lake: LakeFolder = None,
+) -> None:
+    """Open the Dagster UI, and keep the lake up to date while it runs."""
+    from .ui import serve
+
+    serve(_plan(study, lake), port)
+
+
+def main() -> None:
+    log.addHandler(logging.StreamHandler(sys.stderr))
+    log.propagate = False
+    try:
+        app()
+    except (EarthtallyError, OSError) as error:
+        sys.exit(f"Error: {one_line(error)}")

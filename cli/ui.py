@@ -1,0 +1,46 @@
+"""`earthtally ui`."""
+
+import os
+import socket
+import sys
+
+from ..assets.mechanism.plan import Plan
+from ..assets.mechanism.runner import publish
+from ..core.errors import EarthtallyError
+from ..core.progress import log
+from ..dagster_project.build import build_definitions
+from ..dagster_project.instance import open_instance, sync_partitions
+
+HOST = "127.0.0.1"
+
+
+def serve(plan: Plan, port: int) -> None:
+    """Becomes `dagster dev`, which runs the web server and the daemon together."""
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise EarthtallyError(f"Port {port} cannot be used: {error.strerror}. Pass --port.") from None
+    build_definitions(plan.study.file, plan.lake.root)
+    with open_instance(plan.lake) as instance:
+        sync_partitions(instance, plan)
+    publish(plan)
+    home = plan.lake.dagster_home
+    settings = {
+        "DAGSTER_HOME": str(home),
+        "EARTHTALLY_STUDY": str(plan.study.file),
+        "EARTHTALLY_LAKE": str(plan.lake.root),
+    }
+    log.info("The Dagster UI is starting at http://%s:%d. Press Ctrl-C to stop it.", HOST, port)
+    command = [
+        "dev",
+        "-m",
+        "earthtally.dagster_project.definitions",
+        "-h",
+        HOST,
+        "-p",
+        str(port),
+        "--log-level",
+        "warning",
+    ]
+    os.chdir(home)
+    os.execve(sys.executable, [sys.executable, "-m", "dagster", *command], os.environ | settings)

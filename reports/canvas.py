@@ -1,0 +1,75 @@
+"""The look of every figure. The colours are Okabe and Ito's and cividis, which colour-blind readers can tell apart."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+
+from ..core import ground
+
+BLUE, ORANGE, GREEN, RED, SKY, PINK, YELLOW, GREY = (
+    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#777777"
+)  # fmt: skip
+PALETTE = [BLUE, ORANGE, GREEN, RED, SKY, PINK, YELLOW, "#000000"]
+SCALE = "cividis"
+STYLE: Any = {
+    "text.parse_math": False,  # Users' names are text, whatever dollar signs they hold.
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": f"cycler('color', {PALETTE})",
+    "legend.frameon": False,
+    "date.converter": "concise",
+    "figure.constrained_layout.use": True,
+}
+
+
+def panels(count: int = 1, height: float = 3.2, width: float = 4.6, **options: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure(figsize=(width * count, height))
+    return figure, list(figure.subplots(1, count, squeeze=False, **options)[0])
+
+
+def list_height(rows: int) -> float:
+    return max(1.8, 0.9 + 0.24 * rows)
+
+
+def draw_boxes(axes: Any, bounds: np.ndarray, values: np.ndarray, label: str, **options: Any) -> None:
+    """Boxes on a map, coloured by value."""
+    centres = (bounds[:, 0] + bounds[:, 2]) / 2
+    bounds = bounds + np.outer(ground.unbroken(centres) - centres, [1, 0, 1, 0])
+    boxes = PolyCollection(bounds[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], array=values, cmap=SCALE, **options)
+    axes.add_collection(boxes)
+    axes.autoscale()
+    axes.set_aspect(1 / np.cos(np.radians(bounds[:, 1].mean())), adjustable="datalim")
+    axes.set(xlabel="Longitude", ylabel="Latitude")
+    axes.locator_params(nbins=4)
+    axes.figure.colorbar(boxes, ax=axes, label=label, shrink=0.8)
+
+
+def render(draw: Callable[..., Figure | None], *arguments: Any) -> str | None:
+    """A figure as a data URI, or None if there is nothing to draw."""
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        if (figure := draw(*arguments)) is None:
+            return None
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
+    return _uri(buffer, "png")
+
+
+def picture(pixels: np.ndarray, kind: str = "jpeg") -> str:
+    imsave(buffer := io.BytesIO(), pixels, format=kind)
+    return _uri(buffer, kind)
+
+
+def _uri(buffer: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

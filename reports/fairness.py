@@ -1,0 +1,54 @@
+"""Figures of fairness."""
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from .canvas import BLUE, GREY, ORANGE, list_height, panels
+from .views import Views
+
+MAX_ROWS = 48
+
+
+def gaps(views: Views, audit: str) -> Figure | None:
+    rows = views.rows("fairness_gaps", audit=audit).drop_nulls("gap")
+    if rows.is_empty():
+        return None
+    rows = (
+        rows.sort(~pl.col("model").str.ends_with("gbdt"))
+        .head(MAX_ROWS)
+        .sort("outcome", "group_name", "model")
+        .reverse()
+    )
+    figure, both = panels(2, height=list_height(rows.height) + 0.4, sharey=True)
+    places, comparable = np.arange(rows.height), rows["is_comparable"].to_numpy()
+    kinds = ("", BLUE, "Places alike in truth"), ("calibration_", ORANGE, "Places predicted alike")
+    for axes, (prefix, colour, title) in zip(both, kinds, strict=True):
+        gap, low, high = (rows[prefix + name].to_numpy() for name in ("gap", "low", "high"))
+        axes.hlines(places, low, high, colour)
+        axes.scatter(
+            gap, places, 22, [colour if filled else "white" for filled in comparable], edgecolors=colour, zorder=3
+        )
+        axes.axvline(0, color=GREY, lw=0.8)
+        axes.set(title=title, xlabel="Gap and 95% interval", ylim=(-0.7, rows.height - 0.3))
+    both[0].set_yticks(places, [" · ".join(row) for row in rows.select("outcome", "group_name", "model").rows()])
+    return figure
+
+
+def balance(views: Views, audit: str) -> Figure | None:
+    rows = views.rows("covariate_balance", audit=audit).drop_nulls("smd_after")
+    if rows.is_empty():
+        return None
+    worst = pl.col("smd_before", "smd_after").sort_by(pl.col("smd_after").abs()).last()
+    rows = rows.group_by("group_name", "covariate").agg(worst).sort("group_name", "covariate", descending=True)
+    figure, (axes,) = panels(height=list_height(rows.height) + 0.6, width=6.5)
+    places = np.arange(rows.height)
+    axes.axvspan(-0.25, 0.25, color="#eeeeee")
+    axes.scatter(rows["smd_before"], places, 26, ORANGE, marker="s", label="Before matching")
+    axes.scatter(rows["smd_after"], places, 26, BLUE, label="After matching")
+    axes.set_yticks(places, [" · ".join(row) for row in rows.select("group_name", "covariate").rows()])
+    axes.set(
+        xlabel="Standardised difference (balanced within the band)", title="Balance", ylim=(-0.7, rows.height - 0.3)
+    )
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure

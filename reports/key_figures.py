@@ -1,0 +1,34 @@
+"""The figure that each asset shows in the Dagster UI."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..storage.lake import Lake
+from . import destruction, detection, fairness, poverty
+from .canvas import render
+from .views import Views
+
+FIGURES: dict[str, Callable[..., Any]] = {
+    "detector_scores": detection.class_scores,
+    "detections": detection.coverage_map,
+    "loocv_predictions": poverty.observed_and_predicted,
+    "shap_values": poverty.shap_summary,
+    "ablations": poverty.importance_and_ablation,
+    "shap_interactions": poverty.dependence,
+    "threshold_sweep": poverty.threshold_sweep,
+    "poverty_map": poverty.poverty_map,
+    "fairness_gaps": fairness.gaps,
+    "covariate_balance": fairness.balance,
+    "destruction_panel": destruction.latest_map,
+    "precision_recall": destruction.precision_recall,
+    "destruction_timeline": destruction.timeline,
+    "event_study": destruction.event_study,
+}
+
+
+def key_figure(table: str, names: dict[str, str], lake: Lake) -> str | None:
+    """Markdown for a partition with these key columns, or None if the table has no figure."""
+    if table not in FIGURES:
+        return None
+    image = render(FIGURES[table], Views(lake), *(name for column, name in names.items() if column != "cell"))
+    return image and f"![{table}]({image})"

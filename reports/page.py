@@ -1,0 +1,126 @@
+"""The report: one offline HTML page."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import polars as pl
+
+from . import destruction, detection, fairness, poverty
+from .canvas import picture, render
+from .findings import findings
+from .views import Views
+
+MAX_TABLE_ROWS = 80
+
+
+@dataclass(frozen=True)
+class Imagery:
+    """What the views do not hold: pixels, read for the page by whoever asks for it."""
+
+    windows: dict[tuple[str, str], list[detection.SampleWindow]] = field(default_factory=dict)
+    crops: dict[str, list[destruction.PatchCrop]] = field(default_factory=dict)
+
+
+def report_html(title: str, views: Views, imagery: Imagery) -> str:
+    late = views.query("""
+        SELECT table_name, state, count(*) AS partitions, min(reason) AS reason
+        FROM partitions WHERE state <> 'fresh' AND table_name <> 'report' GROUP BY ALL ORDER BY ALL
+    """)
+    sections = {
+        "Detection": [_detector(views, name, imagery) for name in views.names("detectors", "detector")],
+        "Poverty": [_survey(views, name) for name in views.names("poverty_scores", "survey")],
+        "Fairness": [_audit(views, name) for name in views.names("fairness_gaps", "audit")],
+        "Destruction": [_site(views, name, imagery) for name in views.names("destruction_panel", "site")],
+    }
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["cell"] = _cell
+    template = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
+    return template.render(title=title, late=_table("", late), findings=findings(views), sections=sections)
+
+
+def _detector(views: Views, name: str, imagery: Imagery) -> dict[str, Any]:
+    figures = [("Scores by class", render(detection.class_scores, views, name))]
+    for source in views.query("SELECT DISTINCT imagery FROM coverage WHERE detector = ? ORDER BY 1", name)["imagery"]:
+        windows = render(detection.sample_windows, imagery.windows.get((source, name), []))
+        figures.insert(0, (f"Sample windows of {source}, with the boxes that count", windows))
+        figures.append((f"Coverage of {source}", render(detection.coverage_map, views, source, name)))
+    query = """
+        SELECT imagery, class_name, CAST(sum(n_objects) AS BIGINT) AS objects, sum(n_objects) / sum(area_km2) AS per_km2
+        FROM object_counts WHERE detector = ? GROUP BY ALL ORDER BY imagery, objects DESC, class_name
+    """
+    return _part(name, figures, [_table("Objects counted", views.query(query, name))])
+
+
+def _survey(views: Views, name: str) -> dict[str, Any]:
+    drawn = {
+        "Observed against predicted: points on the line are predicted exactly": poverty.observed_and_predicted,
+        "SHAP summary: each dot is a cluster, and dots to the right raise its prediction": poverty.shap_summary,
+        "Dependence: how the effect of each leading feature changes with its value": poverty.dependence,
+        "Importance and ablation": poverty.importance_and_ablation,
+        "Threshold sweep": poverty.threshold_sweep,
+        "The map and its uncertainty": poverty.poverty_map,
+    }
+    scores = views.rows("poverty_scores", survey=name).pivot("model", index="feature_set", values="r2")
+    areas = views.rows("poverty_areas", survey=name).drop_nulls("predicted")
+    if (headline := views.headline_set("poverty_areas", name).drop_nulls("predicted")).height:
+        areas = headline
+    areas = areas.sort("predicted").select("area_name", "feature_set", "predicted", "low", "high", "share_extrapolated")
+    tables = [
+        _table("Held-out R² of each model. The best of many flatters, so the headline is fixed in advance.", scores),
+        _table("Areas, lowest first", areas),
+    ]
+    return _part(name, [(caption, render(draw, views, name)) for caption, draw in drawn.items()], tables)
+
+
+def _audit(views: Views, name: str) -> dict[str, Any]:
+    figures = [
+        (
+            "Gaps in prediction error. A hollow dot marks groups that cannot be compared.",
+            render(fairness.gaps, views, name),
+        ),
+        ("Balance before and after matching, in each covariate's worst test", render(fairness.balance, views, name)),
+    ]
+    rows = views.rows("fairness_gaps", audit=name).select(
+        alike_in_truth="summary", predicted_alike="calibration_summary"
+    )
+    return _part(name, figures, [_table("Every test in words", rows, is_folded=True)])
+
+
+def _site(views: Views, name: str, imagery: Imagery) -> dict[str, Any]:
+    drawn = {
+        "Precision and recall of both stages": destruction.precision_recall,
+        "Timeline": destruction.timeline,
+        "Event study": destruction.event_study,
+    }
+    part = _part(name, [(caption, render(draw, views, name)) for caption, draw in drawn.items()], [])
+    reasons = views.rows("event_study", site=name)["reason"].drop_nulls().unique()
+    return part | {
+        "notes": [f"There is no event study: {reason}" for reason in reasons],
+        "frames": [(date, picture(image, "png")) for date, image in destruction.score_maps(views, name)],
+        "crops": [(crop, picture(crop.before), picture(crop.after)) for crop in imagery.crops.get(name, [])],
+    }
+
+
+def _part(name: str, figures: list[tuple[str, str | None]], tables: list[dict[str, Any]]) -> dict[str, Any]:
+    shown = [(caption, image) for caption, image in figures if image]
+    return {"name": name, "figures": shown, "tables": tables, "notes": [], "frames": [], "crops": []}
+
+
+def _table(caption: str, rows: pl.DataFrame, is_folded: bool = False) -> dict[str, Any]:
+    columns = [(name.replace("_", " "), kind.is_numeric()) for name, kind in rows.schema.items()]
+    hidden = max(0, rows.height - MAX_TABLE_ROWS)
+    return {
+        "caption": caption,
+        "columns": columns,
+        "rows": rows.head(MAX_TABLE_ROWS).rows(),
+        "more": hidden,
+        "folded": is_folded,
+    }
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}"
+    return "–" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
