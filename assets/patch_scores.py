@@ -204,4 +204,4 @@ def _scorer(site: Site, plan: Plan) -> "SiteScorer":
     never_mixes=patch_networks,
 )
 def patch_scores(day: SiteDate, plan: Plan) -> Callable[[], pl.DataFrame]:
-    return partial(_scorer(day.site, plan).score, mosaic_on(day.site, day.date, plan))
+    return partial(_scorer(day.site, plan).score, day.date, mosaic_on(day.site, day.date, plan))

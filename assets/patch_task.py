@@ -1,5 +1,6 @@
 """Scoring one site on one date: a pure function from paths to rows, which runs here or on a Dask worker."""
 
+import datetime
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
@@ -38,10 +39,10 @@ class SiteScorer:
     baseline: Mosaic
     trial_date: Mosaic
 
-    def score(self, after: Mosaic) -> pl.DataFrame:
+    def score(self, date: datetime.date, after: Mosaic) -> pl.DataFrame:
         engine = self._engine()
         rows = self.patches.select("patch_id", cnn_score=self._scores(engine, self._tiles(), after).round(7))
-        return rows.with_columns(backend=pl.lit(engine.name if engine else "torch"))
+        return rows.with_columns(date=date, backend=pl.lit(engine.name if engine else "torch"))
 
     def _tiles(self) -> list[Tile]:
         settings = _network(self.weights).settings

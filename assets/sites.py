@@ -133,7 +133,7 @@ def patches(site: Site, plan: Plan) -> pl.DataFrame:
         raise EarthtallyError(f"No point of {site.key('damage')} lies on imaged ground. Are lat and lon swapped?")
 
     def inside(area: shapely.Geometry | None, otherwise: bool) -> np.ndarray:
-        return np.full(rows.height, otherwise) if area is None else shapely.contains_xy(area, rows["lon"], rows["lat"])
+        return np.full(rows.height, otherwise) if area is None else _inside(area, rows)
 
     left_out = inside(read_area(site.no_analysis), False)
     covered = {
@@ -152,6 +152,10 @@ def patches(site: Site, plan: Plan) -> pl.DataFrame:
         fold=pl.when(is_usable & (fold != NO_FOLD)).then(fold),
         split=pl.when(is_usable).then(pl.when(fold == NO_FOLD).then(pl.lit("test")).otherwise(pl.lit("train"))),
     )
+
+
+def _inside(area: shapely.Geometry, rows: pl.DataFrame) -> np.ndarray:
+    return shapely.contains_xy(area, rows["lon"].to_numpy(), rows["lat"].to_numpy())
 
 
 def _folds(usable: pl.DataFrame, plan: Plan) -> dict[str, int]:
@@ -179,7 +183,7 @@ def _cut_into_patches(site: Site, plan: Plan) -> pl.DataFrame:
         lattice = Lattice(ground.utm_zone(float(np.median(ground.unbroken(lon))), float(np.median(lat))), patch_m)
         if (rows := imaged_patches(lattice, outlines, mosaic.read, model.patch_px)).height:
             rows = lattice.describe(rows)
-            rows = rows if area is None else rows.filter(shapely.contains_xy(area, rows["lon"], rows["lat"]))
+            rows = rows if area is None else rows.filter(_inside(area, rows))
     if rows.is_empty():
         raise EarthtallyError(
             f"The baseline images of {site.key()} observe no whole patch{' of its area' * bool(area)}."

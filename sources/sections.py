@@ -1,9 +1,11 @@
 """The sections of a study file. Each key is declared once, here, and the reference page is made from this."""
 
 import datetime
+import re
+import zoneinfo
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from .paths import Paths
 
@@ -310,6 +312,19 @@ class Schedule(Section):
     timezone: str = "UTC"
     """The time zone of `cron`."""
     watch: bool = True
-    """Also start work as soon as a file is added or changed."""
+    """Also start work as soon as a file is added or changed. With neither this nor `cron`, only you start work."""
     settle_seconds: Annotated[float, Field(ge=0)] = 30
     """How long a file must stay unchanged before the schedule or the watch reads it."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, timezone: str) -> str:
+        if timezone not in zoneinfo.available_timezones():
+            raise ValueError("is not a time zone, such as Africa/Kampala")
+        return timezone
+
+    @model_validator(mode="after")
+    def _starts_somehow(self) -> Self:
+        if self.cron and not re.fullmatch(r"@\w+|\S+( +\S+){4}", self.cron):
+            raise ValueError('needs a "cron" of five fields, such as "0 2 * * *"')
+        return self

@@ -1,0 +1,88 @@
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from support import all_rows, build, column_study, query, survey_rows, write_study
+
+from earthtally.core.errors import EarthtallyError
+from earthtally.models.fairness import nightlight_models
+
+AUDIT = '[audits.a]\ntable = "places.csv"\nid = "id"\ngroups = ["tribe"]\nmatch_on = ["lat", "lon", "poor", "lit"]\n'
+OWN_MODELS = 'outcomes = ["poor", "lit"]\nnightlights = "lights"\nregion = "state"\npopulation = "people"\n'
+VIEWS = ("audit_predictions", "audit_scores", "matched_pairs", "fairness_gaps", "covariate_balance")
+
+
+@pytest.fixture(autouse=True)
+def small_forests(monkeypatch):
+    monkeypatch.setattr(nightlight_models, "TREES", (5, 10))
+
+
+def places(n=900):
+    """A tribe's villages are dimmer than others that are as poor, and a third lack the second outcome."""
+    random = np.random.default_rng(0)
+    poor, tribe, lon = random.random(n), random.random(n) < 0.3, random.uniform(70, 76, n)
+    lit = np.where(random.random(n) < 0.3, np.nan, random.random(n) > poor)
+    lights = np.expm1(3.6 - 2 * poor - 0.6 * tribe + random.normal(0, 0.2, n))
+    columns = {"id": range(n), "lon": lon, "lat": random.uniform(20, 26, n), "state": lon.astype(int), "people": 100}
+    return pl.DataFrame(columns | {"poor": poor, "lit": lit, "tribe": tribe * 1, "lights": lights}).fill_nan(None)
+
+
+def audited(folder, rows, text=AUDIT + OWN_MODELS):
+    rows.write_csv(write_study(folder, text) / "places.csv")
+    build(folder)
+    return folder
+
+
+def test_the_papers_models_find_a_planted_bias_whatever_the_order_of_rows(tmp_path):
+    rows = places()
+    first, second = (
+        audited(tmp_path / "a", rows),
+        audited(tmp_path / "b", rows.sample(fraction=1, shuffle=True, seed=1)),
+    )
+    assert all_rows(first, VIEWS) == all_rows(second, VIEWS)
+
+    gaps = query(first, "FROM fairness_gaps WHERE outcome = 'poor'")
+    assert gaps.height == 4 and gaps["low"].min() > 0.1 and gaps["n_treated"].unique().item() == rows["tribe"].sum()
+    counts = query(first, "SELECT DISTINCT outcome, n FROM audit_scores WHERE fold IS NULL").rows()
+    assert dict(counts) == {"poor": 900, "lit": rows["lit"].count()}
+
+    own = query(first, "FROM audit_predictions WHERE model = 'linear_nightlights' AND outcome = 'poor'")
+    own = own.join(rows.cast({"id": str}), left_on="unit_id", right_on="id")
+    assert own.select("state", "fold").n_unique() == 6 and own["fold"].n_unique() == 3
+    held, rest = own.filter(fold=1), own.filter(pl.col("fold") != 1)
+    line = np.polyfit(np.log1p(rest["lights"]), rest["poor"], 1)
+    np.testing.assert_allclose(held["predicted"], np.polyval(line, np.log1p(held["lights"].to_numpy())))
+    across = """
+        SELECT count(*) FROM matched_pairs AS p JOIN audit_predictions AS c
+        ON (c.model, c.outcome, c.unit_id) = (p.model, p.outcome, p.control_id) WHERE c.fold <> p.fold
+    """
+    assert query(first, across).item() == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"tribe": 0}, 'No place is in the group "tribe"'),
+        ({"state": 1}, "holds a single region"),
+        ({"lit": 1}, '"lit" is constant'),
+        ({"id": 1}, "a duplicate id"),
+    ],
+)
+def test_what_cannot_be_audited_is_an_error(tmp_path, change, message):
+    with pytest.raises(EarthtallyError, match=re.escape(message)):
+        audited(tmp_path, places(120).with_columns(**change))
+
+
+def test_a_group_with_no_outcome_gets_a_reason_and_no_p_value(tmp_path):
+    rows = places(200).with_columns(guess=0.5, lit=pl.when(tribe=0).then("lit"))
+    audited(tmp_path, rows, AUDIT + 'predictions = { lit = "guess" }')
+    gap = query(tmp_path, "FROM fairness_gaps").row(0, named=True)
+    assert gap["p_value"] is gap["p_holm"] is gap["gap"] is None and "has this outcome" in gap["reason"]
+
+
+def test_a_survey_of_households_is_audited_by_cluster(tmp_path):
+    rows = survey_rows(60).with_columns(setting=pl.Series(["Rural", "urban"] * 30))
+    text = 'models = "ridge"\nhouseholds = {}\n[audits.a]\nsurvey = "s"\ngroups = "setting=rural"\nmatch_on = ["LAT", "cons"]'
+    build(column_study(tmp_path, pl.concat([rows, rows]), text))
+    assert query(tmp_path, "SELECT model, outcome, n_treated FROM fairness_gaps").rows() == [("own.ridge", "cons", 30)]

@@ -1,0 +1,82 @@
+import numpy as np
+import polars as pl
+import pytest
+import shapely
+from affine import Affine
+from support import DATA, build, column_study, edit, needs_data, query, survey_rows, write_study
+
+from earthtally.core import ground
+from earthtally.core.grid import Grid
+from earthtally.demo.drawing import write_raster, write_shapes
+from earthtally.storage.catalog import run_transform
+from earthtally.storage.lake import Lake
+from earthtally.storage.tables.detection import DETECTIONS
+from earthtally.storage.tables.poverty import LOOCV_PREDICTIONS
+
+
+@pytest.mark.parametrize(("lon", "lat"), [(32, 0), (25, 60), (180, -17)])
+def test_the_sql_join_agrees_with_brute_force(tmp_path, lon, lat):
+    random, lake = np.random.default_rng(0), Lake(tmp_path).create()
+    x, y = lon + random.uniform(-0.3, 0.3, 3000), lat + random.uniform(-0.3, 0.3, 3000)
+    score, width = random.random(3000).round(3), random.uniform(2, 9, 3000).round(1)
+    blank = dict.fromkeys(["imagery", "detector", "cell", "scene", "class_name", "parent_class"], "a")
+    rows = pl.DataFrame({"lon": ground.wrap(x), "lat": y, "score": score, "width_m": width})
+    lake.write({DETECTIONS: DETECTIONS.conform(rows.with_columns(height_m=2, geometry=None), **blank)}, "k", {})
+    bounds = ground.square_bounds(ground.wrap(x[:30]), y[:30], 10_000)
+    boxes = pl.DataFrame(bounds, ["west", "south", "east", "north"], orient="row").with_row_index("box")
+    sums = run_transform(lake, "objects_in_boxes", DETECTIONS, ["k"], {"boxes": boxes}, min_score=0.6, step=0.2)
+    for box, _, *found in sums.rows():
+        half = (bounds[box, 2:] - bounds[box, :2]) / 2
+        inside = (abs(x - x[box]) < half[0]) & (abs(y - y[box]) < half[1]) & (score >= 0.6)
+        assert found == pytest.approx([inside.sum(), score[inside].sum(), 2 * width[inside].sum()])
+    assert sums.height == 30
+
+
+def test_targeting_by_hand(tmp_path):
+    lake = Lake(tmp_path / "lake").create()
+    rows = pl.DataFrame({"cluster_id": list("abcdefghij"), "observed": range(10)})
+    guesses = {"right": range(10), "swapped": [0, 9, 2, 3, 4, 5, 6, 7, 8, 1], "flat": [1] * 10}
+    rows = pl.concat(rows.with_columns(model=pl.lit(name), predicted=pl.Series(v)) for name, v in guesses.items())
+    rows = rows.with_columns(**dict.fromkeys(["low", "high", "prob_below_line", "n_train", "validation"]))
+    lake.write({LOOCV_PREDICTIONS: LOOCV_PREDICTIONS.conform(rows, survey="s", feature_set="f")}, "s", {})
+    found = query(tmp_path, "SELECT model, share_reached FROM targeting WHERE budget_share = 0.2").rows()
+    assert dict(found) == pytest.approx({"right": 1, "swapped": 0.5, "flat": 0.2})
+
+
+def test_a_map_follows_its_raster_weighs_people_and_marks_the_unfamiliar(tmp_path):
+    grid = Grid("EPSG:4326", Affine(0.02, 0, 29.8, 0, -0.02, 4.2), 300, 220)
+    lon, lat = grid.to_lonlat(*np.meshgrid(np.arange(300) + 0.5, np.arange(220) + 0.5))
+    write_raster(tmp_path / "lights.tif", grid, np.where(lat > 0.4, lon - 29, np.nan)[..., None])
+    write_raster(tmp_path / "people.tif", grid, np.where(abs(lon - 31.5) < 0.1, 10.0, 0)[..., None])
+    areas = [
+        ((20, 20, 100, 60), {"N": "West"}),
+        ((230, 20, 280, 60), {"N": "East"}),
+        ((20, 200, 60, 215), {"N": "Dark"}),
+    ]
+    write_shapes(tmp_path / "areas.geojson", grid, areas)
+    extra = 'rasters = { lights = "lights.tif" }\nmodels = "gbdt"\nmap = { area = "areas.geojson", name = "n" }'
+    build(column_study(tmp_path, survey_rows(150).with_columns(cons=pl.col("lon") - 29), extra))
+
+    assert query(tmp_path, "SELECT feature_set FROM poverty_scores WHERE is_headline").item() == "combined"
+    boxes = query(tmp_path, "FROM poverty_map")
+    west = boxes.filter(area_name="West")
+    np.testing.assert_allclose(west["predicted"], west["lon"] - 29, rtol=0.1)
+    assert west["is_extrapolated"].mean() < 0.1 and boxes.filter(area_name="East")["is_extrapolated"].all()
+    assert boxes.filter(area_name="Dark")["predicted"].count() == 0
+    assert ground.area_m2(shapely.from_wkb(west["geometry"][0])) == pytest.approx(1e8, rel=0.001)
+    means = "SELECT predicted, population FROM poverty_areas WHERE area_name = 'West'"
+    assert query(tmp_path, means).row(0) == (pytest.approx(2.0, abs=0.05), None)
+    edit(tmp_path / "earthtally.toml", '"n" }', '"n", population = "people.tif" }')
+    build(tmp_path)
+    assert query(tmp_path, means).row(0) == (pytest.approx(2.5, abs=0.08), pytest.approx(10 * 10 * 40))
+
+
+@needs_data
+def test_nightlights_predict_consumption_in_uganda(tmp_path):
+    text = f'[surveys.u]\ntable = "{DATA}/surveys/uganda_2012.csv"\nid = "id"\ntarget = "cons"\nmodels = "gbdt"\n'
+    build(write_study(tmp_path, text + 'poverty_line = 1.9\ncolumns = { lights = "NL_*" }'))
+    score, covered = query(tmp_path, "SELECT pearson_r2_log, interval_coverage FROM poverty_scores").row(0)
+    assert score >= 0.43 and 0.87 <= covered <= 0.93
+    assert query(tmp_path, "SELECT avg(prob_below_line) FROM loocv_predictions").item() == pytest.approx(
+        0.175, abs=0.03
+    )

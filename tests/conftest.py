@@ -1,0 +1,38 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import cli, query
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The synthetic study, run once by the real command, in a folder with an awkward name. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("demo") / "l'étude [1] démo"
+    assert "What the synthetic study shows" in cli("demo", folder, cwd=folder.parent).stdout
+    return folder
+
+
+@pytest.fixture
+def demo_copy(demo, tmp_path):
+    return shutil.copytree(demo, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def weights(demo):
+    """A small detector that finds the synthetic huts, houses and trucks at 0.5 m."""
+    return demo / "lake" / query(demo, "SELECT weights FROM detectors").item()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("no Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

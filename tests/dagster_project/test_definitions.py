@@ -1,0 +1,124 @@
+import os
+import subprocess
+import sys
+
+import dagster as dg
+from support import REPOSITORY, column_study, edit, hamlet_study, plan_of, survey_rows, write_study
+
+from earthtally.assets.mechanism.plan import MAX_ATTEMPTS
+from earthtally.dagster_project.automation import SWEEP_JOB
+from earthtally.dagster_project.build import build_definitions
+from earthtally.dagster_project.in_process import QUIET
+from earthtally.dagster_project.instance import open_instance
+from earthtally.storage.tables import TABLES
+
+
+def definitions_of(study):
+    return build_definitions(study / "earthtally.toml", study / "lake")
+
+
+def test_the_workspace_loads(demo):
+    command = [sys.executable, "-m", "dagster", "definitions", "validate", "-w", REPOSITORY / "workspace.yaml"]
+    environment = os.environ | {
+        "EARTHTALLY_STUDY": str(demo / "earthtally.toml"),
+        "DAGSTER_HOME": str(demo / "lake/dagster"),
+    }
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_each_table_is_an_asset_with_a_description_a_schema_and_a_check(demo):
+    assets = definitions_of(demo).assets
+    specs = {spec.key.to_user_string(): spec for asset in assets for spec in asset.specs}
+    assert set(specs) == {table.name for table in TABLES} - {"partitions", "baseline_predictions"}
+    assert all(spec.description and spec.metadata["dagster/column_schema"].columns for spec in specs.values())
+    assert {check.asset_key for asset in assets for check in asset.check_specs} == {spec.key for spec in specs.values()}
+
+
+def test_absent_sections_have_no_assets(tmp_path):
+    groups = {spec.group_name for asset in definitions_of(column_study(tmp_path)).assets for spec in asset.specs}
+    assert groups == {"poverty_ayush_2020", "findings"}
+    assert not definitions_of(write_study(tmp_path, "")).assets
+
+
+def test_the_history_shows_row_counts_figures_and_warnings(demo):
+    with dg.DagsterInstance.from_config(str(demo / "lake/dagster")) as instance:
+        metadata = instance.get_latest_materialization_event(
+            dg.AssetKey("loocv_predictions")
+        ).asset_materialization.metadata
+    assert metadata["dagster/partition_row_count"].value == 144 * 10 * 4
+    assert "data:image/png" in metadata["figure"].value
+
+
+class Ticker:
+    """Evaluates the sensor and carries out its requests, as the daemon does."""
+
+    def __init__(self, study):
+        self.definitions, self.instance = definitions_of(study), open_instance(plan_of(study).lake)
+        self.cursor, self.run_keys = None, set()
+
+    def run(self, job, tags=None):
+        return self.definitions.resolve_job_def(job).execute_in_process(
+            QUIET, self.instance, tags=tags, raise_on_error=False
+        )
+
+    def until_quiet(self):
+        started = []
+        while True:
+            context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
+            tick = self.definitions.resolve_sensor_def("new_files").evaluate_tick(context)
+            self.cursor = tick.cursor
+            if not (requests := [each for each in tick.run_requests if each.run_key not in self.run_keys]):
+                return started
+            for request in requests:
+                self.run_keys.add(request.run_key)
+                started.append(request.job_name.removeprefix("make_"))
+                self.run(request.job_name, request.tags)
+
+
+def test_a_failed_partition_is_retried_a_bounded_number_of_times(tmp_path, weights):
+    study = hamlet_study(tmp_path, weights, extra="[schedule]\nsettle_seconds = 0")
+    whole = (study / "imagery/1.tif").read_bytes()
+    (study / "imagery/1.tif").write_bytes(whole[:300_000])
+    ticker = Ticker(study)
+    started = ticker.until_quiet()
+    assert started.count("detections") == MAX_ATTEMPTS and "cluster_features" not in started
+    (study / "imagery/1.tif").write_bytes(whole)
+    assert ticker.until_quiet()[:3] == ["scenes", "detections", "cluster_features"]
+
+
+def test_without_the_watch_only_the_schedule_starts_work_and_sees_it_through(tmp_path):
+    schedule = '[schedule]\ncron = "0 2 * * *"\nwatch = false\nsettle_seconds = 0'
+    study = column_study(tmp_path, extra='models = "linear"\n' + schedule)
+    ticker = Ticker(study)
+    assert ticker.definitions.resolve_schedule_def("sweep").cron_schedule == "0 2 * * *"
+    for seed in (1, 0, 1):  # The third is the first again, and must still run.
+        survey_rows(seed=seed).write_csv(study / "survey.csv")
+        assert ticker.until_quiet() == []
+        assert ticker.run(SWEEP_JOB).success
+        assert ticker.until_quiet()[-2:] == ["poverty_scores", "report"]
+
+
+def test_unlike_groups_warn_and_the_run_succeeds(tmp_path):
+    rows = survey_rows(200).with_columns(guess=2.0)
+    text = '[audits.a]\ntable = "survey.csv"\nid = "id"\npredictions = { cons = "guess" }\ngroups = "roofs"\nmatch_on = "cons"'
+    ticker = Ticker(write_study(column_study(tmp_path, rows), text))
+    tags = {f"dagster/asset_partition_range_{end}": "a" for end in ("start", "end")}
+    assert not ticker.run("make_matched_pairs", tags).success, "no step builds on missing upstream"
+    ticker.run("make_audit_predictions", tags)
+    result = ticker.run("make_matched_pairs", tags)
+    assert result.success
+    assert [check.check_name for check in result.get_asset_check_evaluations() if not check.passed] == [
+        "groups_comparable"
+    ]
+
+
+def test_a_renamed_section_asks_for_a_reload(tmp_path):
+    study = column_study(tmp_path, extra='models = "linear"\n[schedule]\nsettle_seconds = 0')
+    ticker = Ticker(study)
+    edit(study / "earthtally.toml", "surveys.s", "surveys.t")
+    context = dg.build_sensor_context(ticker.instance, definitions=ticker.definitions)
+    assert (
+        "Reload the definitions"
+        in ticker.definitions.resolve_sensor_def("new_files").evaluate_tick(context).skip_message
+    )

@@ -1,0 +1,135 @@
+import os
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from earthtally.core.errors import EarthtallyError
+from earthtally.demo.drawing import Thing, draw_scene, scatter, utm_grid
+from earthtally.models import engines
+from earthtally.models.detection import training
+from earthtally.models.detection.boxes import SCORE, bounds, distinct_boxes
+from earthtally.models.detection.crops import Crops, Sample, outlines_of
+from earthtally.models.detection.network import RawDetector, build, save
+
+
+def roofs(seed=0, side=960):
+    things = [Thing("house", x, y) for x in range(16, side, 32) for y in range(16, side, 32)]
+    return draw_scene(utm_grid(0, 0, side, side), things, np.random.default_rng(seed))
+
+
+def boxes_from(engine, rgb, min_score=0.4):
+    ((_, anchors),) = engine.run([(None, rgb)])
+    boxes = distinct_boxes(anchors)
+    return boxes[boxes[:, SCORE] >= min_score]
+
+
+def painted_sample():
+    import shapely
+
+    rgb, boxes = (
+        np.full((300, 300, 3), 30, np.uint8),
+        [(x, y, x + 30, y + 14) for x in (20, 130, 240) for y in (40, 200)],
+    )
+    for left, top, right, bottom in boxes:
+        rgb[top:bottom, left:right] = 250
+    return Sample(rgb, outlines_of(shapely.box(*np.transpose(boxes))), np.zeros(6, int))
+
+
+def test_a_window_with_900_roofs_gives_900_on_every_back_end(weights, tmp_path):
+    network = RawDetector(weights)
+    trial = engines.Trial("t", lambda: [roofs(1, 256)], lambda _: np.zeros(1))
+    for name in {"torch", *engines._candidates(1)}:
+        engine = engines._open(name, network, tmp_path, trial, network.layers_to_keep_in_float())
+        assert len(boxes_from(engine, roofs())) == 900, name
+
+
+def test_a_window_and_the_same_chip_as_a_file_give_the_same_boxes(weights, tmp_path):
+    from ultralytics import YOLO
+
+    random = np.random.default_rng(0)
+    rgb = draw_scene(utm_grid(0, 0, 256, 256), scatter(["truck", "hut", "house"] * 8, 0, 0, 256, random), random)
+    cv2.imwrite(str(tmp_path / "chip.png"), rgb[..., ::-1])
+    theirs = YOLO(weights).predict(tmp_path / "chip.png", imgsz=256, conf=0.4, iou=0.5, agnostic_nms=True)[0].boxes
+    ours = boxes_from(engines.plain_engine(RawDetector(weights)), rgb)
+    assert len(ours) == 24 and ours[:, 6].tolist() == theirs.cls.tolist()
+    np.testing.assert_allclose(bounds(ours), theirs.xyxy.cpu(), atol=0.1)
+
+
+@pytest.mark.parametrize("agrees", [True, False])
+def test_a_fast_back_end_is_used_only_if_it_agrees_and_the_choice_is_kept(weights, tmp_path, agrees):
+    network, tried = RawDetector(weights), []
+
+    def count(engine):
+        tried.append(engine.name)
+        return np.array([1000 if len(tried) == 1 else 981 if agrees else 979])
+
+    trial = engines.Trial("t", lambda: [roofs(1, 256)], count)
+    chosen = [engines.choose_engine(network, tmp_path, "auto", trial).name for _ in range(2)]
+    candidates = engines._candidates(0)
+    assert chosen == [candidates[0 if agrees else -1]] * 2
+    assert tried[1:] == (candidates[:1] if agrees else candidates[:-1])
+
+
+def test_parity_needs_evidence_and_holds_for_each_large_class():
+    assert not engines.agrees(np.array([50]), np.array([50]))
+    assert not engines.agrees(np.array([1000, 550, 450]), np.array([1000, 500, 500]))
+    assert engines.agrees(np.array([1000, 993, 7]), np.array([1000, 995, 5]))
+
+
+@pytest.mark.parametrize("architecture", ["yolov3", "yolo11n", "yolo26n", "yolov10n"])
+def test_ultralytics_architectures_give_every_anchor(tmp_path, architecture):
+    save(build(architecture, ["a", "b"]), tmp_path / "w.pt")
+    assert RawDetector(tmp_path / "w.pt")(torch.zeros(1, 192, 256, 3, dtype=torch.uint8)).shape == (
+        1,
+        7,
+        768 + 192 + 48,
+    )
+
+
+def test_an_unknown_architecture_and_an_unsafe_checkpoint_are_refused(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    with pytest.raises(EarthtallyError, match='"yolo99" is unknown'):
+        build("yolo99", ["a"])
+    torch.save({"model": Payload()}, tmp_path / "zip.pt")
+    (tmp_path / "plain.pt").write_bytes(pickle.dumps(Payload(), 2))
+    for name in ("zip.pt", "plain.pt"):
+        with pytest.raises(EarthtallyError, match="loads safely"):
+            RawDetector(tmp_path / name)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_boxes_follow_their_pixels_through_augmentation():
+    images, labels = Crops([painted_sample()]).batch(0, 16, seed=0)
+    assert len(labels) > 30
+    for crop, _, x, y, width, height in labels:
+        left, top, right, bottom = np.round(
+            np.array([x - width / 2, y - height / 2, x + width / 2, y + height / 2]) * 256
+        ).astype(int)
+        assert (images[int(crop), top:bottom, left:right].mean(2) > 140).mean() > 0.75
+
+
+def test_training_is_seeded_and_resumes_where_it_stopped(tmp_path, monkeypatch):
+    def train(name):
+        return training.train([painted_sample()], ["a"], "tiny", 2, tmp_path / name).state_dict()
+
+    whole, steps, batch = train("whole"), [], Crops.batch
+
+    def interrupted(self, step, *arguments):
+        steps.append(step)
+        if steps.count(5) == 1 and step == 5:
+            raise KeyboardInterrupt
+        return batch(self, step, *arguments)
+
+    monkeypatch.setattr(training, "CHECKPOINT_EVERY_S", -1)
+    monkeypatch.setattr(Crops, "batch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train("parts")
+    resumed = train("parts")
+    assert steps.count(0) == 1
+    assert all(torch.equal(whole[name], resumed[name]) for name in whole)
