@@ -85,8 +85,8 @@ def _cell_inputs(cell: Cell, plan: Plan) -> dict[str, Any]:
         "scenes": scene_hashes(names, plan),
         "bands": cell.imagery.bands,
         "date": cell.imagery.date,
-        "area": None if area is None else area.wkb_hex,
-        "masks": {name: cloud.wkb_hex for name, cloud in clouds.items()} or None,
+        "area": shapely.to_wkb(area, hex=True),
+        "masks": {name: shapely.to_wkb(cloud, hex=True) for name, cloud in clouds.items()} or None,
         "backend": plan.study.compute.backend,
     }
 

@@ -9,6 +9,7 @@ import polars as pl
 import shapely
 
 from ..core import ground
+from ..core.cells import cells_near
 from ..core.errors import EarthtallyError
 from ..core.files import written_aside
 from ..core.grid import Grid
@@ -78,14 +79,17 @@ def _sample_windows(imagery: Imagery, detector: Detector, plan: Plan) -> list["S
     fresh = [key for key in keys if plan.status(detections, key).state == "fresh"]
     random, windows = np.random.default_rng(0), []
     for key in np.tile(random.permutation(fresh)[: 10 * WINDOWS], WINDOWS):
-        found = plan.lake.read(DETECTIONS, [key]).filter(pl.col("score") >= detector_row(detector, plan)["min_score"])
+        counts = pl.col("score") >= detector_row(detector, plan)["min_score"]
+        found = plan.lake.read(DETECTIONS, [key]).filter(counts)
         if found.height and len(windows) < WINDOWS:
             centre = found[int(random.integers(found.height))]
             bounds = ground.square_bounds(
                 centre["lon"].to_numpy(), centre["lat"].to_numpy(), WINDOW_PX * detector.pixel_m
             )
             grid, (west, south, east, north) = Grid.over(bounds[0], detector.pixel_m), bounds[0]
-            near = found.filter(pl.col("lon").is_between(west, east), pl.col("lat").is_between(south, north))
+            cells = cells_near(ground.boxes(bounds))
+            near = plan.lake.read(DETECTIONS, [other for other in fresh if keys[other].names["cell"] in cells])
+            near = near.filter(counts, pl.col("lon").is_between(west, east), pl.col("lat").is_between(south, north))
             outlines = map(
                 shapely.get_coordinates, grid.shapes_to_pixels(shapely.from_wkb(near["geometry"].to_numpy()))
             )

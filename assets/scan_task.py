@@ -107,6 +107,6 @@ def scan_cell(cell: str, mosaic: Mosaic, scanner: Scanner) -> tuple[pl.DataFrame
         class_name=pl.Series(detector["class_names"]).gather(objects["class"]),
         parent_class=pl.Series(detector["parent_classes"], dtype=pl.String).gather(objects["class"]),
     )
-    observed = None if found.observed.is_empty else shapely.to_wkb(grid.shape_to_lonlat(found.observed))
+    observed = None if shapely.is_empty(found.observed) else shapely.to_wkb(grid.shape_to_lonlat(found.observed))
     coverage = {"area_m2": found.area_m2, "backend": engine.name, "weights": detector["weights"], "geometry": observed}
     return objects, pl.DataFrame([coverage])

@@ -54,7 +54,7 @@ def mosaic_on(site: Site, date: datetime.date | None, plan: Plan) -> Mosaic:
 def pixels_on(site: Site, date: datetime.date | None, plan: Plan) -> tuple[Any, ...]:
     """What the pixels of a date depend on."""
     rows = scenes_on(site, date, plan)
-    clouds = [cloud.wkb_hex for cloud in _clouds(site, rows, plan).values()]
+    clouds = [shapely.to_wkb(cloud, hex=True) for cloud in _clouds(site, rows, plan).values()]
     return [content for _, content in scene_hashes(rows["scene"].to_list(), plan)], site.bands, clouds
 
 

@@ -1,5 +1,6 @@
 """Dagster's own state, kept in the lake so that `run` and `ui` share one history."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,9 @@ CONFIG = {
 Status = dg.DagsterRunStatus
 WORKING = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
 START_GRACE_S = 180
+
+# pyfixest turns on the root logger when it is imported, and Dagster's migrations would then speak on every run.
+logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
 def open_instance(lake: Lake) -> dg.DagsterInstance:

@@ -89,13 +89,13 @@ def write_raster(path: Path, grid: Grid, pixels: np.ndarray) -> None:
         file.write(pixels.transpose(2, 0, 1))
 
 
-def write_shapes(path: Path, grid: Grid, shapes: list[tuple[tuple[float, ...], dict[str, str]]]) -> None:
+def write_shapes(path: Path, grid: Grid, shapes: list[tuple[tuple[int, int, int, int], dict[str, str]]]) -> None:
     """GeoJSON of boxes in the grid's pixels, each with its properties."""
     features = [
         {
             "type": "Feature",
             "properties": properties,
-            "geometry": grid.shape_to_lonlat(shapely.box(*box)).__geo_interface__,
+            "geometry": json.loads(shapely.to_geojson(grid.shape_to_lonlat(shapely.box(*box)))),
         }
         for box, properties in shapes
     ]

@@ -13,3 +13,5 @@ os.environ.update(
     NNCF_CI="1",
     HF_HUB_DISABLE_TELEMETRY="1",
 )
+# OpenMP's idle threads spin for long by default, which slows torch several times over beside any other busy process.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")

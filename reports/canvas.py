@@ -47,7 +47,7 @@ def draw_boxes(axes: Any, bounds: np.ndarray, values: np.ndarray, label: str, **
     """Boxes on a map, coloured by value."""
     centres = (bounds[:, 0] + bounds[:, 2]) / 2
     bounds = bounds + np.outer(ground.unbroken(centres) - centres, [1, 0, 1, 0])
-    boxes = PolyCollection(bounds[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], array=values, cmap=SCALE, **options)
+    boxes = PolyCollection(list(bounds[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]), array=values, cmap=SCALE, **options)
     axes.add_collection(boxes)
     axes.autoscale()
     axes.set_aspect(1 / np.cos(np.radians(bounds[:, 1].mean())), adjustable="datalim")

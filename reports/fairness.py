@@ -31,7 +31,8 @@ def gaps(views: Views, audit: str) -> Figure | None:
         )
         axes.axvline(0, color=GREY, lw=0.8)
         axes.set(title=title, xlabel="Gap and 95% interval", ylim=(-0.7, rows.height - 0.3))
-    both[0].set_yticks(places, [" · ".join(row) for row in rows.select("outcome", "group_name", "model").rows()])
+    varying = [column for column in ("outcome", "group_name") if rows[column].n_unique() > 1]
+    both[0].set_yticks(places, [" · ".join(row) for row in rows.select(*varying, "model").rows()])
     return figure
 
 

@@ -23,7 +23,8 @@ def _detection(views: Views) -> Iterator[Finding]:
     query = """
         SELECT imagery, detector, sum(area_m2) / 1e6 AS km2, any_value(counts.n) AS n
         FROM coverage
-        LEFT JOIN (SELECT imagery, detector, count(*) AS n FROM counted_objects GROUP BY ALL) AS counts USING (imagery, detector)
+        LEFT JOIN (SELECT imagery, detector, count(*) AS n FROM counted_objects GROUP BY ALL) AS counts
+            USING (imagery, detector)
         GROUP BY ALL ORDER BY ALL
     """
     for imagery, detector, km2, count in views.query(query).rows():
@@ -61,17 +62,20 @@ def _fairness(views: Views) -> Iterator[Finding]:
         limit = f"In {rows.height - comparable.height} tests the groups cannot be compared. " * (
             comparable.height < rows.height
         )
-        limit += "A model that tracks the group at all will fail one of the two kinds of test, and noise in the survey can fake a gap."
+        limit += "An imperfect model can show a gap merely because the group is poorer, or the survey noisy."
         yield Finding("Fairness", text + ("The clearest: " if clear else "The nearest: ") + lead["summary"], limit)
 
 
 def _destruction(views: Views) -> Iterator[Finding]:
     for site in views.names("destruction_timeline", "site"):
         for row in views.rows("destruction_timeline", site=site).drop_nulls("n_flagged").tail(1).to_dicts():
-            text = f"In {site} on {row['date']}, {row['n_flagged']:,} of {row['n_observed']:,} patches are flagged as destroyed."
+            text = f"In {site} on {row['date']}, {row['n_flagged']:,} of {row['n_observed']:,} patches"
+            text += " are flagged as destroyed."
             if row["low"] is not None:
                 interval = f"90% interval {row['low']:,.0f} to {row['high']:,.0f}"
-                text += f" Allowing for misses, about {row['estimated_destroyed']:,.0f} are ({interval})."
+                text += (
+                    f" Allowing for misses and false alarms, about {row['estimated_destroyed']:,.0f} are ({interval})."
+                )
             limit = "Unvalidated: the site has no test labels of both kinds, so these flags may be far off."
             if row["is_validated"]:
                 right = (

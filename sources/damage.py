@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from ..core.errors import EarthtallyError
@@ -117,9 +116,8 @@ def _rounds(table: Table, key: str) -> list[tuple[str, str]]:
 
     # The columns were reordered: a date and its class are filled in the same rows.
     def misfit(date: str, name: str) -> float:
-        return np.mean((table.text(date).is_null() != _assessed(table, name).is_null()).to_numpy()) + 1e-6 * (
-            dates[date] != classes[name]
-        )
+        apart = (table.text(date).is_null() != _assessed(table, name).is_null()).sum()
+        return apart + 0.01 * (dates[date] != classes[name])
 
     chosen = linear_sum_assignment([[misfit(date, name) for name in classes] for date in dates])[1]
     return [(date, list(classes)[index]) for date, index in zip(dates, chosen, strict=True)]

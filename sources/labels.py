@@ -179,7 +179,7 @@ def _yolo_classes(labels: Paths) -> dict[int, str]:
 
 def _from_pixels(scene: Scene, boxes: np.ndarray, names: list[str], skipped: Counter[str]) -> LabelledScene:
     boxes = boxes.clip(0, [scene.grid.width, scene.grid.height] * 2)
-    kept = (boxes[:, 2:] > boxes[:, :2]).all(1)
+    kept = np.all(boxes[:, 2:] > boxes[:, :2], axis=1)
     skipped["boxes off the image"] += int((~kept).sum())
     shapes = np.array([scene.grid.shape_to_lonlat(shapely.box(*box)) for box in boxes[kept]], dtype=object)
     return LabelledScene(scene, shapes, [name for name, keep in zip(names, kept, strict=True) if keep])

@@ -52,7 +52,7 @@ def _flagged_valid(
     elif MaskFlags.all_valid not in flags:
         valid = raster.read_masks(bands[0], window=(rows, columns), out_shape=values.shape[1:]) > 0
     if values.dtype.kind == "f":
-        finite = np.isfinite(values).all(0)
+        finite = np.all(np.isfinite(values), axis=0)
         valid = finite if valid is None else valid & finite
     return valid
 

@@ -65,7 +65,7 @@ class Detector(Named):
     architecture: str = "resnet18"
     """`resnet18` (from ImageNet), `tiny` (no download), or an Ultralytics model such as `yolov3` or `yolo11n`."""
     epochs: Annotated[int, Field(ge=1)] | None = None
-    """How many times training sees the labelled ground. By default from 60, for a few scenes, down to 10."""
+    """How many times training sees the labelled ground. By default from 80, for a few scenes, down to 10."""
     bands: Bands | None = None
     """The red, green and blue bands of the labelled images, counted from 1, where the files do not say."""
 

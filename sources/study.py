@@ -133,5 +133,5 @@ def _check_references(study: Study) -> None:
     imaged = [site for site in study.sites.values() if site.images]
     if imaged and not (study.destruction.weights or any(site.damage for site in imaged)):
         raise EarthtallyError(
-            f'{study.file.name}: no site has both "images" and "damage" to learn from, and destruction.weights is unset.'
+            f'{study.file.name}: no site has both "images" and "damage" to learn from. Set destruction.weights.'
         )

@@ -2,8 +2,10 @@
 
 import glob
 from pathlib import Path
+from typing import cast
 
 import duckdb
+import numpy as np
 import polars as pl
 import shapely
 
@@ -47,9 +49,9 @@ def refuse_if_huge(path: Path) -> None:
         )
 
 
-def located(attributes: pl.DataFrame, shapes: object) -> pl.DataFrame:
+def located(attributes: pl.DataFrame, shapes: np.ndarray) -> pl.DataFrame:
     """A vector layer's attributes as text, with the centre of each shape."""
-    west, south, *_ = shapely.bounds(shapely.centroid(shapes)).T  # pyright: ignore[reportCallIssue, reportArgumentType]
+    west, south, *_ = shapely.bounds(shapely.centroid(shapes)).T
     return as_text(pl.DataFrame({**attributes.to_dict(), GEOMETRY_LON: west, GEOMETRY_LAT: south}))
 
 
@@ -68,7 +70,7 @@ def _read_stata(path: Path) -> pl.DataFrame:
     import pyreadstat
 
     # Raw codes, because value labels may repeat.
-    return pl.DataFrame(pyreadstat.read_dta(str(path), apply_value_formats=False, output_format="polars")[0])
+    return cast(pl.DataFrame, pyreadstat.read_dta(str(path), apply_value_formats=False, output_format="polars")[0])
 
 
 def _read_csv(path: Path) -> pl.DataFrame:

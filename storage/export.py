@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import duckdb
 import polars as pl
@@ -101,7 +101,12 @@ def _write_vector(frame: pl.DataFrame, aside: Path, file: Path) -> None:
 
     if frame.schema.get("geometry") != pl.Binary:
         raise EarthtallyError(f"{file.name} needs places. Select geometry, or lon and lat.")
-    options = {"layer": file.stem, "geometry_name": "geometry", "geometry_type": "Unknown", "crs": "EPSG:4326"}
+    options: dict[str, Any] = {
+        "layer": file.stem,
+        "geometry_name": "geometry",
+        "geometry_type": "Unknown",
+        "crs": "EPSG:4326",
+    }
     try:
         pyogrio.write_arrow(
             _arrow(_flat(frame, keep="geometry")), aside, driver=DRIVERS[file.suffix.lower()], **options

@@ -1,6 +1,7 @@
 """How a patch's score moves around an event in it."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,12 +16,12 @@ def two_way_effects(
     rows: pl.DataFrame, outcome: str, terms: list[str], unit: str, time: str, cluster: str
 ) -> pl.DataFrame:
     """Least squares with unit and time effects and clustered errors. Terms that cannot be told apart are dropped."""
-    import pyfixest
+    from pyfixest.estimation import feols
 
     data = rows.select(outcome, *terms, *{unit, time, cluster}).to_pandas()
     formula = f"{outcome} ~ {' + '.join(terms)} | {unit} + {time}"
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # It warns of each term or singleton dropped.
-        fit = pyfixest.feols(formula, data, vcov={"CRV1": cluster}, copy_data=False, store_data=False, lean=True)
+        fit: Any = feols(formula, data, vcov={"CRV1": cluster}, copy_data=False, store_data=False, lean=True)
     table = fit.tidy()
     columns = ["Estimate", "Std. Error", "2.5%", "97.5%", "Pr(>|t|)"]
     return pl.DataFrame(

@@ -96,7 +96,7 @@ class Smoother:
     def _booster(self) -> Any:
         import lightgbm
 
-        return lightgbm.Booster({"verbosity": -1}, model_str=self.forest)
+        return lightgbm.Booster(model_str=self.forest)
 
 
 def fit_smoother(lessons: Sequence[Lesson]) -> Smoother:
@@ -122,8 +122,18 @@ def fit_smoother(lessons: Sequence[Lesson]) -> Smoother:
         if (held := folds == fold).any():
             votes[held] = _grow(x[~held], y[~held], TREES_PER_FOLD).predict(x[held], num_threads=cores())
     calibration = _calibrate(_evidence(votes, x), y)
-    cutoff = np.quantile(_calibrated(_evidence(votes, x), calibration)[y == 1], 1 - TARGET_RECALL, method="lower")
-    return Smoother(_grow(x, y, TREES).model_to_string().partition("\nparameters:")[0], calibration, float(cutoff))
+    cutoff = choose_cutoff(_calibrated(_evidence(votes, x), calibration), y)
+    return Smoother(_grow(x, y, TREES).model_to_string().partition("\nparameters:")[0], calibration, cutoff)
+
+
+def choose_cutoff(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The score that reaches 50% recall, or a lower one where that costs no precision."""
+    from sklearn.metrics import precision_recall_curve
+
+    precision, recall, thresholds = precision_recall_curve(labels, scores)
+    half = np.flatnonzero(recall >= TARGET_RECALL)[-1]
+    lowest = np.flatnonzero(precision >= precision[half])[0]
+    return float(thresholds[max(0, lowest - 1) : lowest + 1].mean())
 
 
 def _grow(x: np.ndarray, y: np.ndarray, trees: int) -> Any:

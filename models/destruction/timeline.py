@@ -1,5 +1,7 @@
 """How much of a site is destroyed on each date."""
 
+import datetime
+
 import numpy as np
 import polars as pl
 
@@ -46,7 +48,7 @@ def _adjusted_shares(dates: pl.DataFrame, tested: pl.DataFrame) -> np.ndarray:
     blocks = tested["block_id"].n_unique()
     weights = np.vstack([np.ones(blocks), np.random.default_rng(0).exponential(size=(DRAWS, blocks))])
 
-    def level(label: int, date: object) -> np.ndarray:
+    def level(label: int, date: datetime.date) -> np.ndarray:
         own = sums.filter(label=label)
         own = own.filter(date=own.sort((pl.col("date") - date).abs(), "date")["date"][0]).sort("block")
         drawn = weights[:, own["block"].to_numpy()]

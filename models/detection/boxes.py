@@ -19,7 +19,7 @@ def distinct_boxes(anchors: np.ndarray) -> np.ndarray:
         rank = -torch.arange(len(boxes), dtype=torch.float32)
         return boxes[nms(torch.from_numpy(bounds(boxes)).float(), rank, SAME_OBJECT_IOU).numpy()]
 
-    shapes = shapely.polygons(corners(boxes))
+    shapes = np.asarray(shapely.polygons(corners(boxes)))
     better, worse = shapely.STRtree(shapes).query(shapes)
     better, worse = better[better < worse], worse[better < worse]
     shared = shapely.area(shapely.intersection(shapes[better], shapes[worse]))
@@ -47,6 +47,10 @@ def bounds(boxes: np.ndarray) -> np.ndarray:
     cos, sin = np.abs(np.cos(boxes[:, ANGLE, None])), np.abs(np.sin(boxes[:, ANGLE, None]))
     half = (boxes[:, [WIDTH, HEIGHT]] * cos + boxes[:, [HEIGHT, WIDTH]] * sin) / 2
     return np.hstack([boxes[:, :2] - half, boxes[:, :2] + half])
+
+
+def rectangles(edges: np.ndarray) -> np.ndarray:
+    return shapely.box(edges[:, 0], edges[:, 1], edges[:, 2], edges[:, 3])
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:

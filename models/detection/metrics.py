@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import shapely
 
-from .boxes import overlap
+from .boxes import overlap, rectangles
 
 MATCH_IOU = 0.5
 BOUNDS = ["left", "top", "right", "bottom"]
@@ -15,7 +15,7 @@ def mark_hits(found: pl.DataFrame, truth: pl.DataFrame) -> pl.DataFrame:
     """One scene's detections, best first, with `is_hit` where each takes a true object that is still free."""
     found = found.sort("score", descending=True, maintain_order=True)
     ours, theirs = (frame.select(BOUNDS).to_numpy().reshape(-1, 4) for frame in (found, truth))
-    box, real = shapely.STRtree(shapely.box(*theirs.T)).query(shapely.box(*ours.T))
+    box, real = shapely.STRtree(rectangles(theirs)).query(rectangles(ours))
     iou = overlap(ours[box], theirs[real])
     fits = (iou >= MATCH_IOU) & (found["class_name"].to_numpy()[box] == truth["class_name"].to_numpy()[real])
     is_hit, is_taken = np.zeros(len(ours), bool), np.zeros(len(theirs), bool)

@@ -52,7 +52,7 @@ def layout(architecture: str) -> dict[str, Any]:
     if architecture in ARCHITECTURES:
         return copy.deepcopy(ARCHITECTURES[architecture])
     try:
-        found = yaml_model_load(architecture.removesuffix(".yaml") + ".yaml") if "/" not in architecture else None
+        found: Any = yaml_model_load(architecture.removesuffix(".yaml") + ".yaml") if "/" not in architecture else None
     except FileNotFoundError:
         found = None
     if not found or found["head"][-1][2] not in ("Detect", "v10Detect"):
@@ -64,9 +64,14 @@ def layout(architecture: str) -> dict[str, Any]:
 
 
 def build(architecture: str, classes: list[str]) -> DetectionModel:
-    model: Any = DetectionModel(layout(architecture) | {"nc": len(classes)}, verbose=False)
+    layers: Any = layout(architecture) | {"nc": len(classes)}
+    model: Any = DetectionModel(layers, verbose=False)
     model.names = dict(enumerate(classes))
     model.args = get_cfg()
+    head = model.model[-1]
+    for branch in head.cv2 if head.reg_max > 1 else []:
+        # Ultralytics starts every box 15 strides wide. That overlaps a hut or a car too little to learn it from.
+        branch[-1].bias.data = -0.6 * torch.arange(head.reg_max, dtype=torch.float32).repeat(4)
     if architecture == "resnet18":
         backbone = model.model[0].m
         backbone.load_state_dict(nn.Sequential(*list(pretrained_resnet18().children())[:-3]).state_dict())

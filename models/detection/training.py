@@ -24,24 +24,24 @@ BATCH = 8
 LEARNING_RATE = 2e-3
 BACKBONE_RATE = 0.5
 MIN_STEPS_PER_EPOCH = 4
-PIXEL_BUDGET = 350e6
+PIXEL_BUDGET = 450e6
 CHECKPOINT_EVERY_S = 30
 
 
 def train(
     samples: list[Sample], classes: list[str], architecture: str, epochs: int | None, checkpoint: Path, seed: int = 0
 ) -> DetectionModel:
-    """Without `epochs`, a small set is seen 60 times and a large one 10."""
+    """Without `epochs`, a small set is seen 80 times and a large one 10."""
     torch.manual_seed(seed)
     device = best_device()
     crops = Crops(samples)
-    epochs = epochs or int(np.clip(PIXEL_BUDGET / crops.areas.sum(), 10, 60))
+    epochs = epochs or int(np.clip(PIXEL_BUDGET / crops.areas.sum(), 10, 80))
     steps = epochs * max(MIN_STEPS_PER_EPOCH, round(crops.areas.sum() / (BATCH * crops.side**2)))
 
     model: Any = build(architecture, classes)
     model = model.to(device, memory_format=torch.channels_last).train()
     optimiser = _optimiser(model)
-    average: Any = ModelEMA(model, decay=0.99, tau=steps / 10)
+    average: Any = ModelEMA(model, decay=0.99, tau=max(1, steps // 10))
     parts = {"model": model, "optimiser": optimiser, "average": average.ema}
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)

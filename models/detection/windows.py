@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from .boxes import ANGLE, HEIGHT, SAME_OBJECT_IOU, SCORE, WIDTH, X, bounds, overlap, survivors
+from .boxes import ANGLE, HEIGHT, SAME_OBJECT_IOU, SCORE, WIDTH, X, bounds, overlap, rectangles, survivors
 
 CORE_PX = 960
 MARGIN_PX = 32
@@ -28,14 +28,14 @@ class Window:
 
 def plan_windows(extent: shapely.Geometry) -> list[Window]:
     """Windows on a fixed lattice, each shrunk to the part of the extent that it holds."""
-    if extent.is_empty:
+    if shapely.is_empty(extent):
         return []
     left, top, right, bottom = np.floor(shapely.bounds(extent) / CORE_PX).astype(int)
     rows, columns = np.mgrid[top : bottom + 1, left : right + 1].reshape(2, -1) * CORE_PX
     cores = np.column_stack([columns, rows, columns + CORE_PX, rows + CORE_PX])
-    cores = cores[shapely.area(shapely.intersection(shapely.box(*cores.T), extent)) > 0.25]
+    cores = cores[shapely.area(shapely.intersection(rectangles(cores), extent)) > 0.25]
     full = cores + MARGIN_PX * np.array([-1, -1, 1, 1])
-    held = shapely.bounds(shapely.intersection(shapely.box(*full.T), extent))
+    held = shapely.bounds(shapely.intersection(rectangles(full), extent))
     start = full[:, :2] + (held[:, :2] - full[:, :2]) // MARGIN_PX * MARGIN_PX
     size = np.ceil((held[:, 2:] - start) / MULTIPLE_PX) * MULTIPLE_PX
     reads = np.hstack([start, start + size]).astype(int)
@@ -45,7 +45,7 @@ def plan_windows(extent: shapely.Geometry) -> list[Window]:
 def claimed(boxes: np.ndarray, window: Window) -> np.ndarray:
     """Which of a window's boxes are centred in its core, or so near that a neighbour might not claim them."""
     core = np.array(window.core)
-    return ((boxes[:, :2] >= core[:2] - SLACK_PX) & (boxes[:, :2] < core[2:] + SLACK_PX)).all(1)
+    return np.all((boxes[:, :2] >= core[:2] - SLACK_PX) & (boxes[:, :2] < core[2:] + SLACK_PX), axis=1)
 
 
 def join_windows(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:
@@ -60,10 +60,10 @@ def join_windows(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:
     edges = bounds(boxes)
     inward = np.array([1, 1, -1, -1])
     on_seam = np.flatnonzero(((edges - cores) * inward < MARGIN_PX).any(1))
-    is_cut = ((edges - views) * inward < SLACK_PX).any(1)
+    is_cut = np.any((edges - views) * inward < SLACK_PX, axis=1)
     on_seam = on_seam[np.lexsort((-boxes[on_seam, SCORE], is_cut[on_seam]))]
 
-    shapes = shapely.box(*edges[on_seam].T)
+    shapes = rectangles(edges[on_seam])
     first, second = shapely.STRtree(shapes).query(shapes)
     better, worse = on_seam[first[first < second]], on_seam[second[first < second]]
     low = np.tile(np.maximum(views[better, :2], views[worse, :2]), 2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -77,13 +78,13 @@ def audit(design: Design, predictions: pl.DataFrame) -> tuple[pl.DataFrame, pl.D
             calibration, *about, "other places with the same prediction", calibration_doubt
         )
         rows.append(names | row | _classical(matching, by_outcome, design, gap))
-        wording.append((gap, *about, "like places outside the group", doubt))
+        wording.append(partial(describe, gap, *about, "like places outside the group", doubt))
         if matched:
             labels = {name: pl.lit(value) for name, value in names.items()}
             pairs.append(list_pairs(matching, by_outcome).with_columns(**labels))
             balances.append(table.with_columns(**labels))
     adjusted = holm(np.array([row["p_value"] for row in rows]))
-    summaries = [describe(*words, p_holm) for words, p_holm in zip(wording, adjusted, strict=True)]
+    summaries = [word(p_holm) for word, p_holm in zip(wording, adjusted, strict=True)]
     gaps = pl.DataFrame(rows, infer_schema_length=None).with_columns(p_holm=adjusted, summary=pl.Series(summaries))
     return pl.concat(pairs or [pl.DataFrame()]), gaps, pl.concat(balances or [pl.DataFrame()], how="vertical_relaxed")
 

@@ -107,7 +107,7 @@ def nearest(spots: np.ndarray, queries: np.ndarray, skip: int = 0) -> tuple[np.n
     """The query, spot and distance of every nearest spot, ties included, passing over the `skip` nearest."""
     tree, waiting, count, found = KDTree(spots), np.arange(len(queries)), skip + 2, []
     while len(waiting):
-        distance, spot = map(np.asarray, tree.query(queries[waiting], list(range(skip + 1, count + 1)), workers=-1))
+        distance, spot = (np.asarray(each)[:, skip:] for each in tree.query(queries[waiting], count, workers=-1))
         is_tied = np.isfinite(distance) & (distance**2 <= distance[:, :1] ** 2 + TIE_TOLERANCE)
         row, column = np.nonzero(is_tied & ~is_tied[:, -1:])
         found.append((waiting[row], spot[row, column], distance[row, column]))

@@ -42,6 +42,6 @@ def buffered_folds(lon: np.ndarray, lat: np.ndarray, box_km: float, blocks: int 
     folds = [Fold(np.delete(everyone, np.frombuffer(near, np.int64)), np.array(test)) for near, test in tested.items()]
     if (fewest := min(len(fold.train) for fold in folds)) < MIN_TRAIN:
         raise EarthtallyError(
-            f"Boxes of {box_km:g} km overlap so much that a fold keeps only {fewest} clusters to train on. Lower box_km."
+            f"Boxes of {box_km:g} km overlap so much that a fold has {fewest} clusters to train on. Lower box_km."
         )
     return Validation("spatial_blocks" if blocks else "leave_one_out", folds)

@@ -17,7 +17,7 @@ def predict_boxes(model: str, training: np.ndarray, target: Target, held: HeldOu
     low, high, below = target.uncertainty(fitted, y - held.fitted)
     predicted = target.to_units(fitted + target.smearing(y - regressor.predict(training)))
     rows = {"predicted": predicted, "low": low, "high": high, "prob_below_line": below}
-    is_observed = pl.Series(np.isfinite(boxes).all(1))
+    is_observed = pl.Series(np.all(np.isfinite(boxes), axis=1))
     frame = pl.DataFrame(rows | {"is_extrapolated": is_extrapolated(training, boxes)})
     return frame.select(pl.when(is_observed).then(pl.col(name)).alias(name) for name in frame.columns)
 

@@ -50,7 +50,7 @@ class Scaler:
 
     @classmethod
     def fit(cls, features: np.ndarray) -> "Scaler":
-        is_count = ~(features < 0).any(0)
+        is_count = ~np.any(features < 0, axis=0)
         logged = _log_counts(features, is_count)
         seen = np.isfinite(logged).sum(0).clip(1)
         mean = np.nansum(logged, 0) / seen
@@ -122,7 +122,8 @@ def _lasso(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.zeros(x.shape[1])
     penalties = np.abs(products).max() / n * LASSO_SHARES
     x = np.asfortranarray(x)
-    path = lasso_path(x, y, alphas=penalties, precompute=x.T @ x, Xy=products, check_input=False, max_iter=20_000)[1]
+    gram: Any = x.T @ x
+    path = lasso_path(x, y, alphas=penalties, precompute=gram, Xy=products, check_input=False, max_iter=20_000)[1]
     size = np.count_nonzero(path, axis=0) + 2
     misfit = n * np.log(((y[:, None] - x @ path) ** 2).mean(0) + 1e-300)
     return path[:, (misfit + 2 * size * n / (n - size - 1).clip(1e-9)).argmin()]

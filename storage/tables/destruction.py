@@ -65,7 +65,7 @@ DESTRUCTION_MODELS = Table(
     [MODEL_ID],
     [
         text("weights", "The file's path within the lake. Copy it out and name it in destruction.weights to keep it."),
-        number("cutoff", "The score that reaches 50% recall on training patches."),
+        number("cutoff", "The score that reaches 50% recall on training patches, or more at no cost in precision."),
     ],
 )
 

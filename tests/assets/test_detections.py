@@ -28,7 +28,8 @@ RGB = draw_scene(GRID, THINGS, RANDOM)
 def scan(tmp_path, weights):
     def scan(files="*.tif", extra="", model=weights):
         shutil.copyfile(model, tmp_path / "w.pt")
-        text = f'[compute]\nbackend = "torch"\n[detectors.d]\nweights = "w.pt"\npixel_m = 0.5\n[imagery.i]\nfiles = "{files}"\n'
+        text = '[compute]\nbackend = "torch"\n[detectors.d]\nweights = "w.pt"\npixel_m = 0.5\n'
+        text += f'[imagery.i]\nfiles = "{files}"\n'
         build(write_study(tmp_path, text + extra))
         sql = "SELECT (SELECT count(*) FROM detections WHERE score >= 0.4), sum(area_m2) FROM coverage"
         return query(tmp_path, sql).row(0)

@@ -83,6 +83,7 @@ def test_a_group_with_no_outcome_gets_a_reason_and_no_p_value(tmp_path):
 
 def test_a_survey_of_households_is_audited_by_cluster(tmp_path):
     rows = survey_rows(60).with_columns(setting=pl.Series(["Rural", "urban"] * 30))
-    text = 'models = "ridge"\nhouseholds = {}\n[audits.a]\nsurvey = "s"\ngroups = "setting=rural"\nmatch_on = ["LAT", "cons"]'
+    text = 'models = "ridge"\nhouseholds = {}\n'
+    text += '[audits.a]\nsurvey = "s"\ngroups = "setting=rural"\nmatch_on = ["LAT", "cons"]'
     build(column_study(tmp_path, pl.concat([rows, rows]), text))
     assert query(tmp_path, "SELECT model, outcome, n_treated FROM fairness_gaps").rows() == [("own.ridge", "cons", 30)]

@@ -70,7 +70,7 @@ def test_a_backfill_gives_the_rows_of_a_run(tmp_path, weights):
     build(study, skip=["detections", "report"], ok=False)
     cells = sorted(path.stem for path in clean.glob("lake/tables/coverage/land*"))
     launch = """mutation($p: LaunchBackfillParams!) {
-        launchPartitionBackfill(backfillParams: $p) { ... on LaunchBackfillSuccess { backfillId } ... on PythonError { message } }
+        launchPartitionBackfill(backfillParams: $p) { ... on LaunchBackfillSuccess { backfillId } }
     }"""
     status = "query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }"
     assets = ["detections", "coverage", "clusters", "cluster_features", "loocv_predictions", "shap_values", "ablations"]

@@ -101,7 +101,8 @@ def test_without_the_watch_only_the_schedule_starts_work_and_sees_it_through(tmp
 
 def test_unlike_groups_warn_and_the_run_succeeds(tmp_path):
     rows = survey_rows(200).with_columns(guess=2.0)
-    text = '[audits.a]\ntable = "survey.csv"\nid = "id"\npredictions = { cons = "guess" }\ngroups = "roofs"\nmatch_on = "cons"'
+    text = '[audits.a]\ntable = "survey.csv"\nid = "id"\n'
+    text += 'predictions = { cons = "guess" }\ngroups = "roofs"\nmatch_on = "cons"'
     ticker = Ticker(write_study(column_study(tmp_path, rows), text))
     tags = {f"dagster/asset_partition_range_{end}": "a" for end in ("start", "end")}
     assert not ticker.run("make_matched_pairs", tags).success, "no step builds on missing upstream"

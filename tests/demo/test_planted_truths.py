@@ -22,7 +22,8 @@ def test_every_table_is_filled(demo):
 
 @pytest.mark.parametrize("kind", ["hut", "house", "truck"])
 def test_objects_are_counted_in_their_own_village(demo, survey, kind):
-    sql = "SELECT value FROM cluster_features WHERE feature_set = 'objects.child.counts' AND feature = ? ORDER BY cluster_id"
+    sql = "SELECT value FROM cluster_features WHERE feature_set = 'objects.child.counts' AND feature = ?"
+    sql += " ORDER BY cluster_id"
     counted, planted = query(demo, sql, kind)["value"].to_numpy(), survey[f"planted_{kind}s"].to_numpy()
     assert np.mean(counted.round() == planted) > 0.95
     assert counted.sum() == pytest.approx(planted.sum(), rel=0.01)

@@ -10,7 +10,7 @@ from earthtally.core.errors import EarthtallyError
 from earthtally.storage import connect
 from earthtally.storage.export import export_rows
 
-HOSTILE = "SELECT * FROM (VALUES ('=1+1', -1.5), ('{=A1}', 2), ('-2+3', 3), ('-12_7', 4), ('é, \"x\"', NULL)) AS t(\"=name\", n)"
+HOSTILE = "FROM (VALUES ('=1+1', -1.5), ('{=A1}', 2), ('-2+3', 3), ('-12_7', 4), ('é, \"x\"', NULL)) AS t(\"=name\", n)"
 
 
 @pytest.mark.parametrize("suffix", ["gpkg", "geojson", "parquet"])
