@@ -10,7 +10,7 @@ import shapely
 from ..core.grid import Grid
 from ..core.progress import track
 from ..models.detection.boxes import CLASS, SCORE, bounds
-from ..models.detection.crops import Sample, outlines_of
+from ..models.detection.crops import MIN_VISIBLE, Sample, outlines_of
 from ..models.detection.metrics import BOUNDS, mark_hits
 from ..models.detection.scanning import scan
 from ..models.detection.windows import plan_windows
@@ -21,7 +21,6 @@ from ..sources.mosaic import Mosaic
 VALIDATION_SHARE = 1 / 8
 MIN_SCENES_TO_HOLD_OUT_WHOLE = 16
 STAGING_PX = 2048
-MIN_VISIBLE = 0.3
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,12 @@ class Plot:
         lon, lat = own.to_lonlat([0, own.width, 0, own.width], [0, 0, own.height, own.height])
         return cls(labelled, Grid.over((lon.min(), lat.min(), lon.max(), lat.max()), pixel_m))
 
-    def objects(self) -> tuple[np.ndarray, list[str]]:
+    def objects(self, min_visible: float = 0) -> tuple[np.ndarray, list[str]]:
         """The shapes that show on the plot, clipped to it, in pixels, and their classes."""
         shapes = shapely.make_valid(self.grid.shapes_to_pixels(self.labelled.shapes))
         seen = shapely.intersection(shapes, Mosaic([self.labelled.scene]).extent(self.grid))
         kept = np.flatnonzero(
-            shapely.area(shapely.envelope(seen)) > MIN_VISIBLE * shapely.area(shapely.envelope(shapes))
+            shapely.area(shapely.envelope(seen)) > min_visible * shapely.area(shapely.envelope(shapes))
         )
         return seen[kept], [self.labelled.names[index] for index in kept]
 
@@ -76,7 +75,7 @@ def stage(plots: list[Plot], classes: list[str], folder: Path) -> list[Sample]:
                 file.write(np.hstack(row).tobytes())
     samples = []
     for plot, pixels in zip(plots, np.split(np.memmap(folder / "pixels", np.uint8, "r"), ends[:-1]), strict=True):
-        shapes, names = plot.objects()
+        shapes, names = plot.objects(MIN_VISIBLE)
         indices = np.array([classes.index(name) for name in names], int)
         samples.append(Sample(pixels.reshape(plot.grid.height, -1, 3), outlines_of(shapes), indices))
     return samples

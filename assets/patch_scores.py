@@ -3,7 +3,7 @@
 import datetime
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -153,7 +153,7 @@ def _examples(
         tiles = []
         for tile in lattice_of(ground, plan).tiles(ground, settings.input_px, settings.margin_px):
             if (wanted := labels[tile.patches] >= 0).any():
-                tiles.append(replace(tile, patches=tile.patches[wanted], corners=tile.corners[wanted]))
+                tiles.append(tile.only(wanted))
         reader = PairReader(settings, engine, mosaic_on(site, None, plan).read, folder / safe_name(site.name))
         for seen, pairs in track(reader.pairs(tiles, mosaic_on(site, date, plan).read), "Training tiles", len(tiles)):
             yield pairs, labels[seen], folds[seen]

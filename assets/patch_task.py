@@ -17,8 +17,8 @@ from ..models.destruction.patches import NO_FOLD, Lattice, Tile
 from ..models.engines import Engine, Trial, choose_engine
 from ..sources.mosaic import Mosaic
 
-TRIAL_TILES = 48
-TRIAL_FLAGS = 600
+TRIAL_TILES = 200
+TRIAL_FLAGS = 300
 CALIBRATION_TILES = 4
 # Below this, checking a fast back end takes longer than it could save.
 MIN_TRIAL_PIXELS = 16e6

@@ -15,7 +15,7 @@ from ..core.cells import cell_bounds
 from ..core.grid import Grid, Pixels
 from ..core.threads import map_ahead
 from ..models.detection.boxes import CLASS, SCORE, distinct_boxes
-from ..models.detection.windows import HALO_PX, plan_windows
+from ..models.detection.windows import HALO_PX, MARGIN_PX, plan_windows
 from ..sources.mosaic import Mosaic
 from ..sources.scenes import UnreadableSceneError
 
@@ -96,7 +96,8 @@ def scan_cell(cell: str, mosaic: Mosaic, scanner: Scanner) -> tuple[pl.DataFrame
     from ..models.detection.scanning import on_the_map, scan
 
     detector, engine = scanner.detector, scanner.engine()
-    grid = Grid.over(cell_bounds(cell), detector["pixel_m"])
+    # With whole strides in a cell, its neighbour's network sees the same lattice, and they agree on who owns an object.
+    grid = Grid.over(cell_bounds(cell), detector["pixel_m"], multiple=MARGIN_PX)
     halo = grid.window(-HALO_PX, -HALO_PX, grid.width + 2 * HALO_PX, grid.height + 2 * HALO_PX)
     extent = shapely.transform(mosaic.extent(halo), lambda points: points - HALO_PX)
     found = scan(grid, plan_windows(extent), mosaic.read, engine)

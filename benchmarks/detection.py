@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 import rasterio
 import shapely
+import torch
 from measure import EARTHTALLY, process, study, timed
 
 from earthtally.assets.detections import detections
@@ -25,6 +26,7 @@ from earthtally.assets.mechanism.plan import Plan
 from earthtally.assets.mechanism.runner import make
 from earthtally.assets.registry import open_plan
 from earthtally.assets.scan_task import _engines
+from earthtally.core.threads import cores
 from earthtally.models.detection.boxes import LOWEST_SCORE
 from earthtally.models.detection.metrics import BOUNDS, class_scores, mark_hits
 from earthtally.models.detection.network import RawDetector
@@ -149,6 +151,7 @@ def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool
     RawDetector(weights)  # Lets Ultralytics load the ResNet blocks safely.
     for name, find in (("SAHI", sahi(weights)), ("The paper's recipe", paper_recipe(weights))):
         accuracy = peer_accuracy(find, plots, classes)
+        torch.set_num_threads(cores())  # Ultralytics leaves one core idle, which would flatter us.
         seconds, _ = timed(lambda find=find: find(read(scene), min_score).write_parquet(folder / "peer.parquet"))
         rows[name] = seconds, pl.read_parquet(folder / "peer.parquet").height, accuracy
 

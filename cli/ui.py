@@ -9,7 +9,7 @@ from ..assets.mechanism.runner import publish
 from ..core.errors import EarthtallyError
 from ..core.progress import log
 from ..dagster_project.build import build_definitions
-from ..dagster_project.instance import open_instance, sync_partitions
+from ..dagster_project.instance import home_of, open_instance, sync_partitions
 
 HOST = "127.0.0.1"
 
@@ -24,7 +24,7 @@ def serve(plan: Plan, port: int) -> None:
     with open_instance(plan.lake) as instance:
         sync_partitions(instance, plan)
     publish(plan)
-    home = plan.lake.dagster_home
+    home = home_of(plan.lake)
     settings = {
         "DAGSTER_HOME": str(home),
         "EARTHTALLY_STUDY": str(plan.study.file),

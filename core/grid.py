@@ -23,12 +23,12 @@ class Grid:
     height: int
 
     @classmethod
-    def over(cls, bounds: ArrayLike, pixel_m: float) -> "Grid":
+    def over(cls, bounds: ArrayLike, pixel_m: float, multiple: int = 1) -> "Grid":
         """A north-up grid that fills the bounds (in degrees) with whole pixels of about `pixel_m` on the ground."""
         west, south, east, north = np.asarray(bounds, dtype=float)
         east_m, north_m = ground.metres_per_degree((south + north) / 2)
-        width = max(1, round(float((east - west) * east_m / pixel_m)))
-        height = max(1, round(float((north - south) * north_m / pixel_m)))
+        width = multiple * max(1, round(float((east - west) * east_m / pixel_m / multiple)))
+        height = multiple * max(1, round(float((north - south) * north_m / pixel_m / multiple)))
         return cls(WGS84, Affine((east - west) / width, 0, west, 0, (south - north) / height, north), width, height)
 
     def window(self, left: int, top: int, width: int, height: int) -> "Grid":

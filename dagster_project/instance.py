@@ -1,26 +1,21 @@
 """Dagster's own state, kept in the lake so that `run` and `ui` share one history."""
 
+import glob
 import logging
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import dagster as dg
-import yaml
 from filelock import Timeout
 
 from ..assets.mechanism.plan import Plan
 from ..core.files import written_aside
 from ..storage.lake import Lake
 
-CONFIG = {
-    "telemetry": {"enabled": False},
-    "nux": {"enabled": False},
-    # Both limits default to none. A pool by run, unlike one by step, holds no slot that a killed run could keep.
-    "concurrency": {"runs": {"max_concurrent_runs": 2}, "pools": {"default_limit": 1, "granularity": "run"}},
-    "retention": {"sensor": {"purge_after_days": {"skipped": 2}}},
-}
 Status = dg.DagsterRunStatus
 WORKING = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
 START_GRACE_S = 180
@@ -30,15 +25,24 @@ logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
 def open_instance(lake: Lake) -> dg.DagsterInstance:
-    """dagster.yaml is written once, and is then the user's to edit."""
     settings = lake.dagster_home / "dagster.yaml"
     with lake.lock("dagster"):  # Two processes that create its databases at once would trip over each other.
         if not settings.exists():
             with written_aside(settings) as aside:
-                aside.write_text(yaml.safe_dump(CONFIG))
-        instance = dg.DagsterInstance.from_config(str(lake.dagster_home))
+                aside.write_bytes(Path(__file__).with_name("dagster.yaml").read_bytes())
+        instance = dg.DagsterInstance.from_config(str(home_of(lake)))
         fail_dead_runs(instance, lake)
     return instance
+
+
+@cache
+def home_of(lake: Lake) -> Path:
+    """Dagster reads its home's path as a glob, and would miss its settings under a name with brackets."""
+    if not glob.has_magic(str(lake.dagster_home)):
+        return lake.dagster_home
+    link = Path(tempfile.mkdtemp(prefix="earthtally-"), "dagster")
+    link.symlink_to(lake.dagster_home)
+    return link
 
 
 @contextmanager

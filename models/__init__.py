@@ -2,6 +2,8 @@
 
 import os
 
+from ..core.threads import cores
+
 # These libraries read their settings once, on import. Left alone they probe the network, send analytics, install
 # packages and unpickle whatever a checkpoint holds.
 os.environ.update(
@@ -15,3 +17,4 @@ os.environ.update(
 )
 # OpenMP's idle threads spin for long by default, which slows torch several times over beside any other busy process.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+os.environ.setdefault("OMP_NUM_THREADS", str(cores()))  # Ultralytics would set it to one.

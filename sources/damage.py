@@ -11,7 +11,7 @@ from .tables import Table
 from .vectors import VECTOR_SUFFIXES, list_layers, read_layer
 
 # On names with only their letters and digits left. A shapefile cuts names to ten characters, anywhere.
-CLASS_NAME = re.compile(r"(maind[a-z]*|da?ma?g?e?(site?)?cl[a-z]*|damage)(\d*)")
+CLASS_NAME = re.compile(r"(maind[a-z]*|d(a|a?mg?|amage)(site?)?cl[a-z]*|damage)(\d*)")
 DATE_NAME = re.compile(r"(sens?(or)?d(t|te|a|at|ate)?)(\d*)")
 OTHER_DATE_NAME = re.compile(r"((image|img|assessment|acquisition)?date)(\d*)")
 

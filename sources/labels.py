@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import rasterio
 import shapely
 import yaml
 
@@ -15,7 +16,7 @@ from ..core.errors import EarthtallyError
 from ..core.grid import Grid
 from . import xview
 from .paths import Paths
-from .scenes import Scene, choose_bands, describe_scene, measure_stretch, open_raster
+from .scenes import Scene, choose_bands, describe_scene, measure_stretch
 from .sections import Detector, Labelled
 from .table_files import located, refuse_if_huge
 from .tables import Table
@@ -75,7 +76,7 @@ def class_lists(labels: Paths) -> list[Path]:
 def _describe(path: Path, name: str, detector: Detector) -> Scene:
     key = detector.key("bands")
     if detector.format != "vector" and path.suffix.lower() in (".jpg", ".jpeg", ".png", ".tif", ".tiff"):
-        with open_raster(path) as raster:
+        with rasterio.open(path) as raster:
             if raster.crs is None:
                 # Labels in pixels need no georeference: take the chip to be at the detector's resolution.
                 bands = choose_bands(raster, name, detector.bands, key)

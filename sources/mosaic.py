@@ -14,7 +14,7 @@ from rasterio.features import rasterize
 
 from ..core.grid import Grid, Pixels
 from .pixels import read_rgb
-from .scenes import Scene, UnreadableSceneError, open_raster
+from .scenes import Scene, UnreadableSceneError
 
 GDAL_CACHE_BYTES = 256 * 2**20
 OPEN_FILES_PER_THREAD = 16
@@ -105,7 +105,7 @@ class Mosaic:
         """GDAL's handles cannot be shared between threads, and keeping them open keeps their decoded blocks."""
         handles = self._open.setdefault(threading.get_ident(), OrderedDict())
         if index not in handles:
-            handles[index] = open_raster(self.scenes[index].path)
+            handles[index] = rasterio.open(self.scenes[index].path)
             if len(handles) > OPEN_FILES_PER_THREAD:
                 handles.popitem(last=False)[1].close()
         handles.move_to_end(index)

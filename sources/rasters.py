@@ -11,7 +11,7 @@ from rasterio.errors import RasterioError
 from ..core import ground
 from ..core.errors import EarthtallyError
 from .paths import Paths
-from .scenes import UnreadableSceneError, grid_of, open_raster
+from .scenes import UnreadableSceneError, grid_of
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,6 @@ def _read(raster: rasterio.DatasetReader, path: Path, rows: tuple[int, int], col
 
 def _open(path: Path) -> rasterio.DatasetReader:
     try:
-        return open_raster(path)
+        return rasterio.open(path)
     except RasterioError as error:
         raise UnreadableSceneError(path.name, error) from None

@@ -18,6 +18,9 @@ STRETCH_PERCENTILES = (0.5, 99.5)
 THUMBNAIL_PX = 1024
 DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)(?:\d{6})?(?!\d)")
 
+# `grid_of` says so in its own words. Files are opened from many threads, where a filter cannot be set and unset.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
 
 class UnreadableSceneError(EarthtallyError):
     """A corrupt or truncated file. It fails the ground that it touches, and nothing else."""
@@ -42,17 +45,12 @@ class Scene:
 
 def describe_scene(path: Path, name: str, bands: list[int] | None, bands_key: str) -> Scene:
     try:
-        with open_raster(path) as raster:
+        with rasterio.open(path) as raster:
             grid = grid_of(raster, name)
             chosen = choose_bands(raster, name, bands, bands_key)
             return Scene(path, name, grid, chosen, measure_stretch(raster, chosen), date_in_path(name))
     except RasterioError as error:
         raise UnreadableSceneError(name, error) from None
-
-
-def open_raster(path: Path) -> rasterio.DatasetReader:
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        return rasterio.open(path)
 
 
 def grid_of(raster: rasterio.DatasetReader, name: str) -> Grid:

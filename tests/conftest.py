@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -12,7 +13,9 @@ settings.load_profile("seeded")
 def demo(tmp_path_factory):
     """The synthetic study, run once by the real command, in a folder with an awkward name. Tests must not change it."""
     folder = tmp_path_factory.mktemp("demo") / "l'étude [1] démo"
-    assert "What the synthetic study shows" in cli("demo", folder, cwd=folder.parent).stdout
+    done = cli("demo", folder, cwd=folder.parent)
+    assert "What the synthetic study shows" in done.stdout
+    assert not re.search("Telemetry|Warning|INFO", done.stdout + done.stderr), done.stderr
     return folder
 
 
@@ -22,9 +25,10 @@ def demo_copy(demo, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def weights(demo):
+def weights(demo, tmp_path_factory):
     """A small detector that finds the synthetic huts, houses and trucks at 0.5 m."""
-    return demo / "lake" / query(demo, "SELECT weights FROM detectors").item()
+    kept = demo / "lake" / query(demo, "SELECT weights FROM detectors").item()
+    return shutil.copyfile(kept, tmp_path_factory.mktemp("weights") / "objects.pt")
 
 
 @pytest.fixture(scope="session")

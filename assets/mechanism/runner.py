@@ -38,6 +38,7 @@ def make(step: Step, keys: Sequence[str], plan: Plan) -> Iterator[Outcome]:
         elif status.inputs is None:
             yield Outcome(key, "failed", EarthtallyError(f"cannot run: {status.reason}"))
         elif lake.restore(step.tables, key, status.inputs):
+            lake.record_attempts(step.name, key, None)
             yield Outcome(key, "restored")
         else:
             due.append(key)

@@ -17,8 +17,9 @@ from ..imagenet import best_device, standardise
 from .patches import FOLDS, NO_FOLD, Tile, cut
 
 STRIDE = 16
-BACKBONE_CHANNELS = 64 + 128 + 256 + 3
-SCORING_BATCH = 256
+# The backbone's channels: the mean colour, three stages of ResNet-18, and a 4 × 4 miniature of the pixels.
+COLOUR, *PARTS = CHANNELS = (3, 64, 128, 256, 48)
+SCORING_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Settings:
 
 
 class Backbone(nn.Module):
-    """Three stages of ResNet-18 and the plain colours, all at a stride of 16. Rows × columns × channels in and out."""
+    """Learnt features and plain pixels, all at a stride of 16. Rows × columns × channels in and out."""
 
     IN_FLOAT = ("^aten::.*",)  # The pooling and joining of the outputs, whose scales differ.
 
@@ -61,31 +62,45 @@ class Backbone(nn.Module):
 
     def forward(self, rgb: torch.Tensor) -> torch.Tensor:
         x = standardise(rgb)
-        pooled = [functional.avg_pool2d(x, STRIDE)]
+        miniature = functional.avg_pool2d(x, STRIDE // 4)
+        pooled = [functional.avg_pool2d(miniature, 4)]
         for stage, size in zip(self.stages, (4, 2, 1), strict=True):
             x = stage(x)
             pooled.append(functional.avg_pool2d(x, size) if size > 1 else x)
-        return torch.cat(pooled, 1).permute(0, 2, 3, 1)
+        return torch.cat([*pooled, functional.pixel_unshuffle(miniature, 4)], 1).permute(0, 2, 3, 1)
 
 
 class SiameseHead(nn.Module):
     """Looks for a ruin at each spot of the patch. One is enough to make the patch destroyed."""
 
-    def __init__(self, width: int = 48, dropout: float = 0.3) -> None:
+    def __init__(self, width: int = 48, dropout: float = 0.5) -> None:
         super().__init__()
-        self.embed = nn.Sequential(
-            nn.BatchNorm2d(BACKBONE_CHANNELS, affine=False),
-            nn.Dropout2d(dropout),
-            nn.Conv2d(BACKBONE_CHANNELS, width, 1),
-            nn.ReLU(),
-        )
-        self.compare = nn.Sequential(nn.Conv2d(3 * width, width, 3), nn.ReLU(), nn.Conv2d(width, 1, 1))
+        measures = 2 * COLOUR + 2 * len(PARTS)
+        self.scale = nn.BatchNorm2d(sum(CHANNELS), affine=False)
+        self.embed = nn.Sequential(nn.Dropout2d(dropout), nn.Conv2d(sum(CHANNELS), width, 1), nn.ReLU())
+        self.scale_measures = nn.BatchNorm2d(measures)
+        self.compare = nn.Sequential(nn.Conv2d(3 * width + measures, width, 3), nn.ReLU(), nn.Conv2d(width, 1, 1))
 
     def forward(self, pairs: torch.Tensor) -> torch.Tensor:
-        both = self.embed(pairs.flatten(0, 1).permute(0, 3, 1, 2).float())
+        features = self.scale(pairs.flatten(0, 1).permute(0, 3, 1, 2).float())
+        both = self.embed(features)
         before, after = both[0::2], both[1::2]
-        spots = self.compare(torch.cat([before, after, (after - before).abs()], 1)).flatten(1)
-        return spots.logsumexp(1) - np.log(spots.shape[1])
+        measures = 3 * self.scale_measures(_change(features[0::2], features[1::2]))
+        evidence = torch.cat([before, after, (after - before).abs(), measures], 1)
+        views = [evidence] if self.training else [evidence, evidence.flip(2, 3)]
+        spots = torch.stack([self.compare(view).flatten(1) for view in views])
+        return spots.logsumexp(2).mean(0) - np.log(spots.shape[2])
+
+
+def _change(before: torch.Tensor, after: torch.Tensor) -> torch.Tensor:
+    """How alike the two are in each part of the backbone. These need no learning, so they hold with few labels."""
+    (colour, *olds), (new_colour, *news) = before.split(list(CHANNELS), 1), after.split(list(CHANNELS), 1)
+    olds[-1], news[-1] = (pixels - pixels.mean(1, keepdim=True) for pixels in (olds[-1], news[-1]))
+    measures = [colour, new_colour - colour]
+    for old, new in zip(olds, news, strict=True):
+        lengths = old.norm(dim=1, keepdim=True) * new.norm(dim=1, keepdim=True)
+        measures += [(old * new).sum(1, keepdim=True) / (lengths + 1e-6), (old - new).abs().mean(1, keepdim=True)]
+    return torch.cat(measures, 1)
 
 
 class PaperCnn(nn.Module):

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,9 @@ class Tile:
     corners: np.ndarray
     """The row and column of each one's first pixel."""
     patch_px: int
+
+    def only(self, wanted: np.ndarray) -> "Tile":
+        return replace(self, patches=self.patches[wanted], corners=self.corners[wanted])
 
     def seen(self, valid: np.ndarray) -> np.ndarray:
         if valid.all():

@@ -19,7 +19,7 @@ BATCH = 64
 DESTROYED_PER_BATCH = 16
 UNCHANGED_PER_BATCH = 4
 PASSES = 12
-STEPS = (150, 1500)
+STEPS = (150, 400)
 RATE = 2e-3
 DECAY = 0.1
 # The bounded search for the paper's network, over the settings that the paper varies.
@@ -64,11 +64,14 @@ def stage_examples(batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
 
 
 def train_heads(settings: Settings, examples: Examples) -> tuple[Settings, list[nn.Module]]:
+    """What is searched is judged on the training folds that a head left out. Test ground plays no part."""
     steps = int(np.clip(PASSES * examples.labels.sum() / DESTROYED_PER_BATCH, *STEPS))
-    if not settings.has_backbone:
-        tried = [replace(settings, head=head) for head in CNN_SEARCH]
-        settings = max(tried, key=lambda each: _validate(_train(each, examples, 0, steps // 2), examples, 0))
-        log.info("The search on validation blocks chose %s", settings.head)
+    if settings.has_backbone:
+        # Sharp imagery repays long training, while on coarse imagery it learns the labels' noise.
+        tried = [[_train(settings, examples, fold, length) for fold in range(FOLDS)] for length in (steps, 3 * steps)]
+        return settings, max(tried, key=lambda heads: _validate(heads, examples))
+    family = [replace(settings, head=head) for head in CNN_SEARCH]
+    settings = max(family, key=lambda each: _validate([_train(each, examples, 0, steps // 2)], examples))
     return settings, [_train(settings, examples, fold, steps) for fold in range(FOLDS)]
 
 
@@ -97,11 +100,17 @@ def _train(settings: Settings, examples: Examples, left_out: int, steps: int) ->
     return head.eval()
 
 
-def _validate(head: nn.Module, examples: Examples, fold: int) -> float:
+def _validate(heads: list[nn.Module], examples: Examples) -> float:
     from sklearn.metrics import average_precision_score
 
-    rows = np.flatnonzero(examples.folds == fold)
-    if not examples.labels[rows].any():
+    labels, scores = [], []
+    for fold, head in enumerate(heads):
+        rows = np.flatnonzero(examples.folds == fold)
+        for start in range(0, len(rows), 1024):
+            labels.append(examples.labels[rows[start : start + 1024]])
+            scores.append(logits(head, np.asarray(examples.pairs[rows[start : start + 1024]])))
+    if not any(part.any() for part in labels):
         return 0
-    scores = [logits(head, np.asarray(examples.pairs[part])) for part in np.array_split(rows, 1 + len(rows) // 1024)]
-    return float(average_precision_score(examples.labels[rows], np.concatenate(scores)))
+    precision = float(average_precision_score(np.concatenate(labels), np.concatenate(scores)))
+    log.info("A candidate reaches an average precision of %.3f on validation blocks", precision)
+    return precision

@@ -35,7 +35,8 @@ class Crops:
         self.samples = samples
         outlines = np.concatenate([sample.outlines for sample in samples])
         sides = np.ptp(outlines, axis=1)
-        self.side = 256 if np.percentile(sides.max(1), 98) < 160 else 384
+        longest = np.percentile(sides.max(1), 98)
+        self.side = 128 if longest < 24 else 256 if longest < 160 else 384
         # An upright box says nothing of the object's shape, so turning it by less than a right angle would inflate it.
         self.can_turn = np.median(shapely.area(shapely.polygons(outlines)) / sides.prod(1).clip(1e-9)) < 0.97
 

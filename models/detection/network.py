@@ -1,6 +1,8 @@
 """Building, saving and loading Ultralytics networks."""
 
 import copy
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +97,9 @@ class RawDetector(nn.Module):
     def __init__(self, weights: Path) -> None:
         super().__init__()
         try:
-            model: Any = load_checkpoint(str(weights))[0]
+            # Ultralytics strips quotes from a path, insists on .pt, and downloads a name that it knows.
+            with tempfile.TemporaryDirectory() as folder:
+                model: Any = load_checkpoint(shutil.copyfile(weights, Path(folder, "checkpoint.pt")))[0]
         except Exception as error:  # Unpickling fails in many ways, and they all mean the same to a user.
             raise EarthtallyError(
                 f"{weights.name} is not an Ultralytics checkpoint that loads safely. ({one_line(error)[:160]})"

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import shapely
-from rasterio.features import shapes, sieve
-from shapely.geometry import shape
 
 from ...core import ground
 from ...core.grid import Grid, Pixels
@@ -19,7 +18,7 @@ from .boxes import CLASS, HEIGHT, SCORE, WIDTH, X, Y, corners, distinct_boxes
 from .windows import Window, claimed, join_windows
 
 SOURCE = CLASS + 1
-SPECK_PX = 64
+SPECK_PX = 5
 
 
 @dataclass(frozen=True)
@@ -102,6 +101,13 @@ def _observed(grid: Grid, window: Window, pixels: Pixels) -> tuple[float, list[s
     area = np.count_nonzero(valid) * float(np.prod(pixels.grid.pixel_size_m()))
     if valid.all():
         return area, [shapely.box(left, top, right, bottom)]
-    solid = sieve(valid.view(np.uint8), SPECK_PX) if valid.size > SPECK_PX else valid.view(np.uint8)
-    parts = [shape(outline) for outline, _ in shapes(solid, mask=solid > 0)]
-    return area, list(shapely.make_valid(shapely.transform(parts, lambda points: points + np.array([left, top]))))
+    return area, _outlines(valid, left, top)
+
+
+def _outlines(valid: np.ndarray, left: int, top: int) -> list[shapely.Geometry]:
+    """The observed pixels as polygons, made from their runs along each row, with specks left out."""
+    solid = cv2.medianBlur(valid.view(np.uint8), SPECK_PX)
+    changes = np.flatnonzero(np.r_[True, (solid[1:] != solid[:-1]).any(1), True])
+    band, edge = np.nonzero(np.diff(solid[changes[:-1]], axis=1, prepend=0, append=0))
+    runs = shapely.box(left + edge[::2], top + changes[band[::2]], left + edge[1::2], top + changes[band[::2] + 1])
+    return [shapely.union_all(runs)]

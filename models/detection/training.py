@@ -22,6 +22,7 @@ from .network import build
 
 BATCH = 8
 LEARNING_RATE = 2e-3
+TINY_LEARNING_RATE = 1e-2
 BACKBONE_RATE = 0.5
 MIN_STEPS_PER_EPOCH = 4
 PIXEL_BUDGET = 450e6
@@ -40,7 +41,7 @@ def train(
 
     model: Any = build(architecture, classes)
     model = model.to(device, memory_format=torch.channels_last).train()
-    optimiser = _optimiser(model)
+    optimiser = _optimiser(model, TINY_LEARNING_RATE if architecture == "tiny" else LEARNING_RATE)
     average: Any = ModelEMA(model, decay=0.99, tau=max(1, steps // 10))
     parts = {"model": model, "optimiser": optimiser, "average": average.ema}
     if checkpoint.exists():
@@ -72,13 +73,13 @@ def train(
     return average.ema
 
 
-def _optimiser(model: DetectionModel) -> torch.optim.Optimizer:
+def _optimiser(model: DetectionModel, rate: float) -> torch.optim.Optimizer:
     groups: dict[tuple[bool, bool], list[torch.Tensor]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             groups.setdefault((name.startswith("model.0.m."), parameter.ndim > 1), []).append(parameter)
     return torch.optim.AdamW(
-        {"params": members, "peak": LEARNING_RATE * (BACKBONE_RATE if pretrained else 1), "weight_decay": 0.05 * decays}
+        {"params": members, "peak": rate * (BACKBONE_RATE if pretrained else 1), "weight_decay": 0.05 * decays}
         for (pretrained, decays), members in groups.items()
     )
 

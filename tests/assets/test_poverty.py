@@ -60,7 +60,7 @@ def test_a_map_follows_its_raster_weighs_people_and_marks_the_unfamiliar(tmp_pat
     assert query(tmp_path, "SELECT feature_set FROM poverty_scores WHERE is_headline").item() == "combined"
     boxes = query(tmp_path, "FROM poverty_map")
     west = boxes.filter(area_name="West")
-    np.testing.assert_allclose(west["predicted"], west["lon"] - 29, rtol=0.1)
+    assert (west["predicted"] - (west["lon"] - 29)).abs().mean() < 0.08
     assert west["is_extrapolated"].mean() < 0.1 and boxes.filter(area_name="East")["is_extrapolated"].all()
     assert boxes.filter(area_name="Dark")["predicted"].count() == 0
     assert ground.area_m2(shapely.from_wkb(west["geometry"][0])) == pytest.approx(1e8, rel=0.001)

@@ -9,7 +9,8 @@ from earthtally.assets.mechanism.plan import MAX_ATTEMPTS
 from earthtally.dagster_project.automation import SWEEP_JOB
 from earthtally.dagster_project.build import build_definitions
 from earthtally.dagster_project.in_process import QUIET
-from earthtally.dagster_project.instance import open_instance
+from earthtally.dagster_project.instance import home_of, open_instance
+from earthtally.storage.lake import Lake
 from earthtally.storage.tables import TABLES
 
 
@@ -21,7 +22,7 @@ def test_the_workspace_loads(demo):
     command = [sys.executable, "-m", "dagster", "definitions", "validate", "-w", REPOSITORY / "workspace.yaml"]
     environment = os.environ | {
         "EARTHTALLY_STUDY": str(demo / "earthtally.toml"),
-        "DAGSTER_HOME": str(demo / "lake/dagster"),
+        "DAGSTER_HOME": str(home_of(Lake(demo / "lake"))),
     }
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -42,7 +43,8 @@ def test_absent_sections_have_no_assets(tmp_path):
 
 
 def test_the_history_shows_row_counts_figures_and_warnings(demo):
-    with dg.DagsterInstance.from_config(str(demo / "lake/dagster")) as instance:
+    with open_instance(Lake(demo / "lake")) as instance:
+        assert not instance.telemetry_enabled
         metadata = instance.get_latest_materialization_event(
             dg.AssetKey("loocv_predictions")
         ).asset_materialization.metadata

@@ -40,7 +40,7 @@ EXPECTED = [(38.1, 36.1, FIRST, "severe"), (38.1, 36.1, SECOND, "destroyed"), (3
 )
 def test_the_family_of_layouts(tmp_path, header):
     path = two_rounds(tmp_path, header)
-    assert read_damage(path, "key").rows() == EXPECTED
+    assert sorted(read_damage(path, "key").rows()) == EXPECTED
     shuffled = pl.read_csv(path, infer_schema=False)
     shuffled[:, [5, 3, 0, 2, 4, 1]].write_csv(path)
     assert sorted(read_damage(path, "key").rows()) == EXPECTED

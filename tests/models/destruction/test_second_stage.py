@@ -32,7 +32,7 @@ def test_smoothing_beats_the_network_and_is_calibrated_with_half_recall(share):
     random = np.random.default_rng(0)
     rows, columns = np.mgrid[:120, :120].reshape(2, -1)
     field = gaussian_filter(random.normal(size=(120, 120)), 1.2).ravel()
-    labels = (field > np.quantile(field, 1 - share)) * 1
+    labels = np.concatenate([half > np.quantile(half, 1 - share) for half in (field[rows < 70], field[rows >= 70])]) * 1
     site = Neighbourhood(
         (1 / (1 + np.exp(2 - 1.6 * labels - random.normal(size=(3, len(rows)))))).astype(np.float32), columns, rows
     )

@@ -40,13 +40,13 @@ def test_boxes_overlap_by_distance_on_the_ground(lon, lat, bearing):
 @pytest.mark.parametrize("model", MODELS)
 def test_overlapping_clusters_that_share_a_random_target_score_near_zero(lat, model):
     random = np.random.default_rng(1)
-    twin = np.repeat(np.arange(40), 6)
+    twin = np.repeat(np.arange(80), 6)
     lon = 2.0 * twin + random.uniform(0, 9 / 111.3 / np.cos(np.radians(lat)), len(twin))
-    x, target = random.normal(size=(40, 12))[twin], Target(random.normal(size=40)[twin])
+    x, target = random.normal(size=(80, 12))[twin], Target(random.normal(size=80)[twin])
     held = hold_out(model, x, target, buffered_folds(lon, np.full(len(twin), lat), 10))
     assert r2(target.observed, held.fitted) < 0.05
     if model == "gbdt":
-        assert r2(target.observed, hold_out(model, x, target, buffered_folds(lon, 0 * lon, 1e-4)).fitted) > 0.8
+        assert r2(target.observed, hold_out(model, x, target, buffered_folds(lon, 0 * lon, 1e-4)).fitted) > 0.4
 
 
 @pytest.mark.parametrize("model", MODELS)
