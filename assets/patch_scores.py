@@ -19,7 +19,7 @@ from ..sources.study import Study
 from ..storage.lake import digest
 from ..storage.tables.destruction import PATCH_NETWORKS, PATCH_SCORES
 from .mechanism.plan import Plan, per_plan
-from .mechanism.steps import Partition, Partitioning, Upstream, each, safe_name, step
+from .mechanism.steps import Partition, Partitioning, Upstream, each, safe_name, settings, step
 from .scenes import scenes, scenes_key
 from .sites import (
     is_imaged,
@@ -84,7 +84,7 @@ def kept_model(model: Destruction, plan: Plan) -> dict[str, Any] | None:
 
 def _network_inputs(model: Destruction, plan: Plan) -> dict[str, Any]:
     if model.weights:
-        return {"weights": model.weights}
+        return settings("weights", "pixel_m", "patch_px", "split")(model, plan)
     images = [
         (date, pixels_on(site, date, plan))
         for site in training_sites(plan.study)
@@ -109,10 +109,8 @@ def patch_networks(model: Destruction, plan: Plan) -> pl.DataFrame:
         parts = kept_model(model, plan) or _train(model, folder, plan)
         parts.pop("smoother", None)
         weights = plan.lake.keep_weights(save_model(parts, folder / "network.pt"))
-    settings = parts["network"]["settings"]
-    return pl.DataFrame(
-        [{"weights": weights, "architecture": settings["architecture"], "settings": json.dumps(settings)}]
-    )
+    design = parts["network"]["settings"]
+    return pl.DataFrame([{"weights": weights, "architecture": design["architecture"], "settings": json.dumps(design)}])
 
 
 def _train(model: Destruction, folder: Path, plan: Plan) -> dict[str, Any]:
@@ -121,18 +119,18 @@ def _train(model: Destruction, folder: Path, plan: Plan) -> dict[str, Any]:
     from ..models.engines import choose_engine
     from ..models.imagenet import pretrained_resnet18
 
-    settings = Settings(model.architecture, model.pixel_m, model.patch_px)
-    backbone = Backbone(pretrained_resnet18()) if settings.has_backbone else None
+    design = Settings(model.architecture, model.pixel_m, model.patch_px)
+    backbone = Backbone(pretrained_resnet18()) if design.has_backbone else None
     engine = choose_engine(backbone, folder / "engine", plan.study.compute.backend) if backbone else None
-    examples = stage_examples(_examples(settings, engine, folder, plan), folder / "pairs")
-    settings, heads = train_heads(settings, examples)
+    examples = stage_examples(_examples(design, engine, folder, plan), folder / "pairs")
+    design, heads = train_heads(design, examples)
     ground = pl.concat(site_patches(site, plan) for site in training_sites(plan.study)).filter(split="train")
     trained_on = dict(sorted(ground.select(split_units(plan), "fold").unique().rows()))
-    return {"network": PatchNetwork(settings, backbone, heads).state(), "trained_on": trained_on, "split": model.split}
+    return {"network": PatchNetwork(design, backbone, heads).state(), "trained_on": trained_on, "split": model.split}
 
 
 def _examples(
-    settings: "Settings", engine: "Engine | None", folder: Path, plan: Plan
+    design: "Settings", engine: "Engine | None", folder: Path, plan: Plan
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     from ..models.destruction.pairs import PairReader
     from ..models.destruction.training import choose_examples
@@ -151,10 +149,10 @@ def _examples(
         labels, folds = np.full((2, ground.height), -1)
         labels[own["index"]], folds[own["index"]] = own["label"], own["fold"]
         tiles = []
-        for tile in lattice_of(ground, plan).tiles(ground, settings.input_px, settings.margin_px):
+        for tile in lattice_of(ground, plan).tiles(ground, design.input_px, design.margin_px):
             if (wanted := labels[tile.patches] >= 0).any():
                 tiles.append(tile.only(wanted))
-        reader = PairReader(settings, engine, mosaic_on(site, None, plan).read, folder / safe_name(site.name))
+        reader = PairReader(design, engine, mosaic_on(site, None, plan).read, folder / safe_name(site.name))
         for seen, pairs in track(reader.pairs(tiles, mosaic_on(site, date, plan).read), "Training tiles", len(tiles)):
             yield pairs, labels[seen], folds[seen]
 

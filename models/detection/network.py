@@ -123,7 +123,7 @@ class RawDetector(nn.Module):
         head = rf"model\.{len(self.model.model) - 1}"
         neck = "|".join(str(index) for index in range(len(self.model.model) // 2, len(self.model.model)))
         return [
-            rf"^aten::(?!div|permute).*|.*{head}(/|\.dfl|\.cv\d\.\d\.2/).*",
+            rf"^aten::.*|.*{head}(/|\.dfl|\.cv\d\.\d\.2/).*",
             rf".*{head}\..*",
             rf".*model\.({neck})[./].*",
         ]

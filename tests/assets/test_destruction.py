@@ -115,7 +115,9 @@ def test_the_siamese_default_with_a_late_baseline_and_a_no_analysis_zone(tmp_pat
     small_city(tmp_path, monkeypatch, 'baseline = 2020-04-15\nno_analysis = "zone.geojson"', "resnet18")
     write_shapes(tmp_path / "zone.geojson", GRID, [((0, 0, 960, 192), {})])
     build(tmp_path)
-    panel = query(tmp_path, "FROM destruction_panel JOIN patches USING (patch_id, split, was_destroyed_at_baseline)")
+    panel = query(
+        tmp_path, "SELECT p.*, is_no_analysis, block_id FROM destruction_panel AS p JOIN patches USING (patch_id)"
+    )
     zone, early = panel.filter("is_no_analysis"), panel.filter("was_destroyed_at_baseline")
     assert (zone.height, zone["label"].count(), zone["split"].count(), zone["score"].count()) == (320, 0, 0, 320)
     assert early.height > 10 and early["is_destroyed"].count() == early["split"].count() == 0
