@@ -13,7 +13,7 @@ from ..assets.mechanism.runner import publish, set_aside_orphans
 from ..core.errors import EarthtallyError
 from ..sources.sections import Schedule
 from ..storage.lake import digest
-from .batches import batches
+from .batches import batches, console
 from .instance import WORKING, fail_dead_runs, sync_partitions
 from .resources import Lakehouse
 
@@ -86,7 +86,14 @@ def ready_runs(plan: Plan, instance: dg.DagsterInstance) -> list[dg.RunRequest]:
     requests = []
     for batch in islice(due, RUNS_PER_TICK):
         work = [(key, (status := plan.status(batch.step, key)).inputs, status.attempts) for key in batch.keys]
-        requests.append(dg.RunRequest(digest([batch.job_name, work, since]), job_name=batch.job_name, tags=batch.tags))
+        requests.append(
+            dg.RunRequest(
+                digest([batch.job_name, work, since]),
+                job_name=batch.job_name,
+                tags=batch.tags,
+                run_config=console("WARNING"),
+            )
+        )
     return requests
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 
@@ -25,6 +26,11 @@ class Batch:
         if not self.step.over.name:
             return {}
         return {"dagster/asset_partition_range_start": self.keys[0], "dagster/asset_partition_range_end": self.keys[-1]}
+
+
+def console(level: str) -> dict[str, Any]:
+    """Run settings that keep Dagster's own events off the terminal. The UI still shows them all."""
+    return {"loggers": {"console": {"config": {"log_level": level}}}}
 
 
 def batches(step: Step, plan: Plan, instance: dg.DagsterInstance, is_due: Callable[[Status], bool]) -> Iterator[Batch]:

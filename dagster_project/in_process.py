@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from ..assets.mechanism.plan import Plan
 from ..assets.mechanism.steps import Step
 from ..core.progress import duration, log, track
-from .batches import batches
+from .batches import batches, console
 from .build import build_definitions
 from .instance import open_instance, sync_partitions
 
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+QUIET = console("CRITICAL")
 
 
 def run_steps(steps: Sequence[Step], plan: Plan) -> tuple[Plan, list[str]]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 import pyarrow.parquet as pq
@@ -48,8 +49,7 @@ def as_asset(step: Step, group: str, loaded: Plan) -> dg.AssetsDefinition:
         backfill_policy=dg.BackfillPolicy.multi_run(KEYS_PER_RUN) if partitions else None,
         pool=POOL,
     )
-    def asset(context: dg.AssetExecutionContext, lakehouse: Lakehouse) -> Iterator[dg.AssetCheckResult]:
-        # Nothing is returned: that would mark every key of the range as made. Each is logged as it is committed.
+    def asset(context: dg.AssetExecutionContext, lakehouse: Lakehouse) -> Iterator[Any]:
         keys, failed = list(context.partition_keys) if partitions else ["study"], []
         with alive(loaded.lake, context.run.run_id), _logging_to(context), loaded.lake.writing():
             plan = lakehouse.plan()
@@ -59,13 +59,12 @@ def as_asset(step: Step, group: str, loaded: Plan) -> dg.AssetsDefinition:
                     is_bug = not isinstance(outcome.error, EarthtallyError | OSError)
                     context.log.error(failed[-1], exc_info=outcome.error if is_bug else None)
                 else:
-                    # Cells share one figure, so a range of them draws it once.
-                    has_figure = not step.over.split or outcome.key == keys[-1]
-                    for table in step.tables:
-                        context.log_event(_materialization(step, table, outcome, has_figure, plan))
-            yield from _checks(step, keys, plan)
+                    _report(context, step, outcome, keys, plan)
             if not failed:
+                # A result marks every key of the range as made, and lets later steps of the same run start.
                 refresh_catalog(plan.lake)
+                yield from (dg.MaterializeResult(asset_key=table.name) for table in step.tables)
+            yield from _checks(step, keys, plan)
         if failed:
             raise dg.Failure("\n".join(failed), allow_retries=False)
 
@@ -96,24 +95,27 @@ def _spec(
         code_version=str(step.version),
         kinds={"parquet"},
         metadata={"dagster/column_schema": dg.TableSchema(columns)},
-        skippable=True,
     )
 
 
-def _materialization(
-    step: Step, table: Table, outcome: Outcome, has_figure: bool, plan: Plan
-) -> dg.AssetMaterialization:
+def _report(context: dg.AssetExecutionContext, step: Step, outcome: Outcome, keys: list[str], plan: Plan) -> None:
+    """In a range, each key is logged as it is committed, so that it shows as made even if another then fails."""
     from ..reports.key_figures import key_figure
 
-    path, is_partitioned = plan.lake.path(table, outcome.key), bool(step.over.name)
-    metadata = {
-        "dagster/partition_row_count" if is_partitioned else "dagster/row_count": pq.read_metadata(path).num_rows,
-        "result": outcome.result,
-        "path": dg.MetadataValue.path(path),
-    }
-    if figure := has_figure and key_figure(table.name, plan.partitions(step)[outcome.key].names, plan.lake):
-        metadata["figure"] = dg.MetadataValue.md(figure)
-    return dg.AssetMaterialization(table.name, partition=outcome.key if is_partitioned else None, metadata=metadata)
+    partition = outcome.key if step.over.name else None
+    has_figure = not step.over.split or outcome.key == keys[-1]  # Cells share one figure, so a range draws it once.
+    for table in step.tables:
+        path = plan.lake.path(table, outcome.key)
+        metadata = {
+            "dagster/partition_row_count" if partition else "dagster/row_count": pq.read_metadata(path).num_rows,
+            "result": outcome.result,
+            "path": dg.MetadataValue.path(path),
+        }
+        if figure := has_figure and key_figure(table.name, plan.partitions(step)[outcome.key].names, plan.lake):
+            metadata["figure"] = dg.MetadataValue.md(figure)
+        context.add_asset_metadata(metadata, table.name, partition)
+        if len(keys) > 1:
+            context.log_event(dg.AssetMaterialization(table.name, partition=partition, metadata=metadata))
 
 
 def _checks(step: Step, keys: list[str], plan: Plan) -> Iterator[dg.AssetCheckResult]:

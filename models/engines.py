@@ -175,6 +175,7 @@ def _export(network: torch.nn.Module) -> Any:
 
 
 def _quantise(source: Path, images: Sequence[np.ndarray], in_float: Sequence[str]) -> Any:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF has it look for CUDA, aloud.
     import nncf
     import openvino as ov
 

@@ -1,7 +1,9 @@
+import os
 import re
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from support import cli, query
 
@@ -12,8 +14,12 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The synthetic study, run once by the real command, in a folder with an awkward name. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("demo") / "l'étude [1] démo"
-    done = cli("demo", folder, cwd=folder.parent)
+    is_shared = "PYTEST_XDIST_WORKER" in os.environ
+    folder = (
+        tmp_path_factory.getbasetemp().parent if is_shared else tmp_path_factory.mktemp("demo")
+    ) / "l'étude [1] démo"
+    with FileLock(folder.parent / "demo.lock"):
+        done = cli("demo", folder, cwd=folder.parent)
     assert "What the synthetic study shows" in done.stdout
     assert not re.search("Telemetry|Warning|INFO", done.stdout + done.stderr), done.stderr
     return folder

@@ -64,12 +64,9 @@ class Backbone(nn.Module):
         x = standardise(rgb)
         miniature = functional.avg_pool2d(x, STRIDE // 4)
         pooled = [functional.avg_pool2d(miniature, 4)]
-        # A ResNet centres each output on the first pixel of its stride. Move that to the middle, or a ruin near a
-        # patch's edge would land in the next patch whenever training turns the features round.
-        x = functional.pad(x[:, :, STRIDE // 2 :, STRIDE // 2 :], (0, STRIDE // 2, 0, STRIDE // 2))
         for stage, size in zip(self.stages, (4, 2, 1), strict=True):
             x = stage(x)
-            pooled.append(functional.avg_pool2d(x, size + 1, size, size // 2) if size > 1 else x)
+            pooled.append(functional.avg_pool2d(x, size) if size > 1 else x)
         return torch.cat([*pooled, functional.pixel_unshuffle(miniature, 4)], 1).permute(0, 2, 3, 1)
 
 
