@@ -23,8 +23,8 @@ from .surveys import surveyed_clusters
 
 GROUPS: dict[str, list[Step]] = {
     "imagery": [scenes],
-    "detection_ayush_2020": [detectors, detector_scores, detections],
-    "poverty_ayush_2020": [
+    "detection_ayush": [detectors, detector_scores, detections],
+    "poverty_ayush": [
         surveyed_clusters,
         cluster_features,
         baseline_predictions,
@@ -34,8 +34,8 @@ GROUPS: dict[str, list[Step]] = {
         threshold_sweep,
         poverty_map,
     ],
-    "fairness_kondmann_2021": [audit_predictions, audit_scores, matched_pairs],
-    "destruction_mueller_2021": [
+    "fairness_kondmann": [audit_predictions, audit_scores, matched_pairs],
+    "destruction_mueller": [
         damage_labels,
         patches,
         patch_networks,

@@ -161,6 +161,8 @@ def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool
         print(f"{name}: {seconds:.2f} s, {speed}, {count} objects, AP50 {accuracy:.3f}")
     print(f"Limit: network {network:.2f} s + read {reading:.2f} s. Our share of it: {(network + reading) / ours:.0%}")
 
+    print("The check against PyTorch:", next(plan.lake.cache.glob("models/*/*.json")).read_text())
+
     if at_scale:
         repeated(scene, 5 * grid.width, 2 * grid.height, folder / "ten.vrt")
         tenfold = timed(lambda: scan_again(study(folder, text.format("ten.vrt"))))[0]

@@ -20,6 +20,7 @@ from earthtally.assets.detections import detections
 from earthtally.assets.mechanism.plan import Plan
 from earthtally.core.cells import cell_bounds
 from earthtally.core.grid import Grid
+from earthtally.dagster_project.step_assets import KEYS_PER_RUN
 from earthtally.demo.drawing import write_raster
 from earthtally.storage import connect
 from earthtally.storage.tables.detection import COVERAGE, DETECTIONS
@@ -101,6 +102,12 @@ def main(folder: Path, cells: int) -> None:
         "a sensor tick, with loading": (sys.executable, __file__, folder, "tick"),
     }.items():
         print("  {}: {:.1f} s, {:.2f} GB".format(name, *process(*command, cwd=folder)), flush=True)
+
+    # Results that come back from being set aside pass through all of the orchestration and none of the scanning.
+    for key in list(plan.partitions(detections))[:KEYS_PER_RUN]:
+        plan.lake.set_aside(detections.tables, key)
+    seconds = process(EARTHTALLY, "run", "--only", "detections", cwd=folder)[0]
+    print(f"  a run of {KEYS_PER_RUN} cells without their scanning: {seconds / KEYS_PER_RUN:.2f} s a cell", flush=True)
 
     lake, single = connect(plan.lake), duckdb.connect()
     lake.execute(f"COPY (FROM detections) TO '{folder}/one.parquet' (COMPRESSION zstd)")  # Already in quadkey order.

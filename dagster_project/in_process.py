@@ -3,8 +3,11 @@
 import time
 from collections.abc import Sequence
 
+from sqlalchemy.exc import OperationalError
+
 from ..assets.mechanism.plan import Plan
 from ..assets.mechanism.steps import Step
+from ..core.errors import EarthtallyError
 from ..core.progress import duration, log, track
 from .batches import batches, console
 from .build import build_definitions
@@ -15,6 +18,16 @@ QUIET = console("CRITICAL")
 
 def run_steps(steps: Sequence[Step], plan: Plan) -> tuple[Plan, list[str]]:
     """The plan as it stands afterwards, and a line for each failure."""
+    try:
+        return _run_steps(steps, plan)
+    except OperationalError as error:
+        raise EarthtallyError(
+            f"Dagster's history in {plan.lake.dagster_home} cannot be written: {error.orig}. "
+            "Finished partitions are kept. Is the disk full?"
+        ) from None
+
+
+def _run_steps(steps: Sequence[Step], plan: Plan) -> tuple[Plan, list[str]]:
     definitions, failures = build_definitions(plan.study.file, plan.lake.root), []
     with open_instance(plan.lake) as instance:
         for step in steps:

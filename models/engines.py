@@ -5,11 +5,13 @@ kept, so the same study gives the same rows twice.
 """
 
 import copy
+import io
 import json
 import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
@@ -180,13 +182,14 @@ def _quantise(source: Path, images: Sequence[np.ndarray], in_float: Sequence[str
     import openvino as ov
 
     nncf.set_log_level(logging.ERROR)
-    return nncf.quantize(
-        ov.Core().read_model(source),
-        nncf.Dataset([image[None] for image in images]),
-        preset=nncf.QuantizationPreset.MIXED,
-        subset_size=len(images),
-        ignored_scope=nncf.IgnoredScope(patterns=list(in_float), validate=False),
-    )
+    with redirect_stdout(io.StringIO()):  # Its progress bars cannot be turned off.
+        return nncf.quantize(
+            ov.Core().read_model(source),
+            nncf.Dataset([image[None] for image in images]),
+            preset=nncf.QuantizationPreset.MIXED,
+            subset_size=len(images),
+            ignored_scope=nncf.IgnoredScope(patterns=list(in_float), validate=False),
+        )
 
 
 def _save(model: Any, file: Path) -> None:

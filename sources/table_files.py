@@ -1,6 +1,6 @@
 """Any table file as a frame of text, with its header found."""
 
-import glob
+import tempfile
 from pathlib import Path
 from typing import cast
 
@@ -34,9 +34,9 @@ def read_table_file(path: Path) -> tuple[pl.DataFrame, bool]:
         return _read_csv(path), False
     except EarthtallyError:
         raise
+    except UnicodeDecodeError:
+        raise EarthtallyError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     except Exception as error:  # Each format's library has error types of its own.
-        if "unicode" in str(error).lower() or "utf-8" in str(error).lower():
-            raise EarthtallyError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8".') from None
         cause = " ".join(str(error).splitlines()[:3])
         raise EarthtallyError(f"{path.name} cannot be read as a table: {cause}") from None
 
@@ -74,12 +74,19 @@ def _read_stata(path: Path) -> pl.DataFrame:
 
 
 def _read_csv(path: Path) -> pl.DataFrame:
-    if not path.stat().st_size:
-        raise EarthtallyError(f"{path.name} is empty.")
-    with duckdb.connect() as database:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        path.open(encoding="utf-8-sig") as lines,
+        duckdb.connect() as database,
+    ):
+        # A line of spaces would read as a row of one cell, and hide the separator from DuckDB.
+        with (tidy := Path(folder, "table.csv")).open("w", encoding="utf-8") as out:
+            out.writelines(line for line in lines if not line.isspace())
+        if not tidy.stat().st_size:
+            raise EarthtallyError(f"{path.name} is empty.")
         query = """FROM read_csv(?, all_varchar = true, header = false, comment = '', quote = '"', escape = '"',
-                                 hive_partitioning = false, sample_size = -1)"""
-        cells = database.sql(query, params=[glob.escape(str(path))]).pl()
+                                 sample_size = -1)"""
+        cells = database.sql(query, params=[str(tidy)]).pl()
     if cells.width == 1:
         raise EarthtallyError(f"{path.name} does not split into columns: {_ragged_row(cells.to_series())}")
     header = _header_row(cells, path)

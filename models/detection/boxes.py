@@ -6,18 +6,18 @@ import shapely
 X, Y, WIDTH, HEIGHT, ANGLE, SCORE, CLASS = range(7)
 LOWEST_SCORE = 0.05
 SAME_OBJECT_IOU = 0.5
+STRIP_PX = 64
 
 
 def distinct_boxes(anchors: np.ndarray) -> np.ndarray:
     """One box per object from a network's raw output, best first. An object gets one class, and there is no cap."""
-    import torch
-    from torchvision.ops import nms
-
     boxes = anchors[:, anchors[SCORE] >= LOWEST_SCORE].T
     boxes = boxes[np.argsort(-boxes[:, SCORE], kind="stable")]
     if not boxes[:, ANGLE].any():
-        rank = -torch.arange(len(boxes), dtype=torch.float32)
-        return boxes[nms(torch.from_numpy(bounds(boxes)).float(), rank, SAME_OBJECT_IOU).numpy()]
+        # Suppression is quadratic, and a town has thousands of candidates. Thinning each strip first leaves few.
+        strip = boxes[:, Y] // STRIP_PX
+        thinned = [_suppress(boxes, np.flatnonzero(strip == each)) for each in np.unique(strip)]
+        return boxes[_suppress(boxes, np.sort(np.concatenate(thinned)))] if thinned else boxes
 
     shapes = np.asarray(shapely.polygons(corners(boxes)))
     better, worse = shapely.STRtree(shapes).query(shapes)
@@ -26,6 +26,14 @@ def distinct_boxes(anchors: np.ndarray) -> np.ndarray:
     area = boxes[:, WIDTH] * boxes[:, HEIGHT]
     same = shared > SAME_OBJECT_IOU * (area[better] + area[worse] - shared)
     return boxes[survivors(len(boxes), better[same], worse[same])]
+
+
+def _suppress(boxes: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    import torch
+    from torchvision.ops import nms
+
+    edges = torch.from_numpy(bounds(boxes[ranked])).float()
+    return ranked[nms(edges, -torch.from_numpy(ranked).float(), SAME_OBJECT_IOU).numpy()]
 
 
 def survivors(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def test_each_table_is_an_asset_with_a_description_a_schema_and_a_check(demo):
 
 def test_absent_sections_have_no_assets(tmp_path):
     groups = {spec.group_name for asset in definitions_of(column_study(tmp_path)).assets for spec in asset.specs}
-    assert groups == {"poverty_ayush_2020", "findings"}
+    assert groups == {"poverty_ayush", "findings"}
     assert not definitions_of(write_study(tmp_path, "")).assets
 
 

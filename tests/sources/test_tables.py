@@ -20,6 +20,7 @@ SAVED_AS = {
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "letter case": CLEAN.replace("id,lat,lon,cons,day", "ID, Latitude ,LONGITUDE,Cons,Day"),
     "empty rows": CLEAN.replace("\n007", "\n\n,,,,\n007") + ",,,,\n\n",
+    "spaces and mixed line ends": CLEAN.replace("\n010", "\r\n   \n010"),
     "title": "Survey of 2017\n\n" + CLEAN,
     "padded title": "Survey of 2017,,,,\nExported,today,,,\n,,,,\n" + CLEAN,
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
