@@ -57,7 +57,7 @@ def predictions(ids: list[str], held: HeldOut, target: Target, validation: Valid
     errors = target.fitted_scale - held.fitted
     bounds, n_train = np.zeros((3, len(ids))), np.zeros(len(ids), int)
     for fold in validation.folds:
-        bounds[:, fold.test] = target.uncertainty(held.fitted[fold.test], errors[fold.train])
+        bounds[:, fold.test] = target.uncertainty(held.fitted[fold.test], np.delete(errors, fold.test))
         n_train[fold.test] = len(fold.train)
     columns = {
         "cluster_id": ids,

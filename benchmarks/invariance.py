@@ -1,0 +1,57 @@
+"""One real scene's count, however its files come.
+
+usage: invariance.py WEIGHTS MIN_SCORE SCENE
+"""
+
+import sys
+import tempfile
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from affine import Affine
+from detection import read, scan_again
+from measure import study
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
+
+from earthtally.core import ground
+from earthtally.core.cells import cell_bounds, cells_near
+from earthtally.core.grid import Grid
+from earthtally.demo.drawing import write_raster
+from earthtally.sources.scenes import describe_scene
+from earthtally.storage.tables.detection import DETECTIONS
+
+
+def write_forms(scene: Path, folder: Path) -> None:
+    rgb, grid = read(scene), describe_scene(scene, scene.name, None, "bands").grid
+    write_raster(folder / "whole/a.tif", grid, rgb)
+    write_raster(folder / "16-bit/a.tif", grid, rgb.astype(np.uint16) * 8)
+    for name, step, size in (("small files", 501, 501), ("overlapping files", 900, 1300)):
+        for top, left in product(range(0, grid.height, step), range(0, grid.width, step)):
+            part = rgb[top : top + size, left : left + size]
+            write_raster(folder / f"{name}/{top}_{left}.tif", grid.window(left, top, *part.shape[1::-1]), part)
+
+    lon, lat = map(float, grid.to_lonlat(grid.width / 2, grid.height / 2))
+    corner = cell_bounds(next(iter(cells_near(np.array([grid.footprint()])))))[:2]
+    shift = Affine.translation(*np.subtract(grid.to_pixels(*corner), (grid.width / 2, grid.height / 2)))
+    write_raster(
+        folder / "across four cells/a.tif", Grid(grid.crs, grid.transform @ shift, grid.width, grid.height), rgb
+    )
+    (folder / "another CRS").mkdir()
+    with (
+        rasterio.open(scene) as source,
+        WarpedVRT(source, crs=ground.utm_zone(lon, lat), resampling=Resampling.bilinear) as warped,
+    ):
+        rasterio.shutil.copy(warped, folder / "another CRS/a.tif", driver="GTiff")
+
+
+if __name__ == "__main__":
+    weights, min_score = Path(sys.argv[1]).resolve(), float(sys.argv[2])
+    with tempfile.TemporaryDirectory() as scratch:
+        write_forms(Path(sys.argv[3]), Path(scratch))
+        for form in sorted(Path(scratch).iterdir()):
+            plan = scan_again(study(form, f'[detectors.d]\nweights = "{weights}"\n[imagery.i]\nfiles = "*.tif"'))
+            print(f"{form.name}: {(plan.read(DETECTIONS)['score'] >= min_score).sum()}")
