@@ -117,7 +117,7 @@ def _rounds(table: Table, key: str) -> list[tuple[str, str]]:
     # The columns were reordered: a date and its class are filled in the same rows.
     def misfit(date: str, name: str) -> float:
         apart = (table.text(date).is_null() != _assessed(table, name).is_null()).sum()
-        return apart + 0.01 * (dates[date] != classes[name])
+        return float(apart) + 0.01 * (dates[date] != classes[name])
 
     chosen = linear_sum_assignment([[misfit(date, name) for name in classes] for date in dates])[1]
     return [(date, list(classes)[index]) for date, index in zip(dates, chosen, strict=True)]

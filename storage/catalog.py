@@ -53,7 +53,8 @@ def run_transform(
     """Run one of `sql/transforms` over some partitions of a table."""
     files = [glob.escape(str(lake.path(table, key))) for key in [NO_ROWS, *keys]]
     with duckdb.connect(config={"temp_directory": str(lake.cache / "spill"), "memory_limit": "3GB"}) as database:
-        database.execute(SETTINGS)
+        # DuckDB guesses the table's size from one file, and may hold all of it in memory. Keep the joins as written.
+        database.execute(f"{SETTINGS}; SET disabled_optimizers = 'join_order,build_side_probe_side'")
         for alias, frame in frames.items():
             database.register(alias, frame)
         return database.sql(transform(name), params={"files": files, **values}).pl()

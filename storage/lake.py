@@ -74,6 +74,7 @@ class Lake:
                     raise EarthtallyError(f'{self.root} holds "{taken[0]}" but is not a lake. Pass another --lake.')
                 with written_aside(self._marker) as aside:
                     aside.write_text(json.dumps({"format_version": FORMAT_VERSION}))
+            self.cache.mkdir(exist_ok=True)
             for table in TABLES:
                 if not self.path(table, NO_ROWS).exists():
                     with written_aside(self.path(table, NO_ROWS)) as aside:
