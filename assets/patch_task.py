@@ -16,12 +16,11 @@ from ..models.destruction.pairs import PairReader
 from ..models.destruction.patches import NO_FOLD, Lattice, Tile
 from ..models.engines import Engine, Trial, choose_engine
 from ..sources.mosaic import Mosaic
+from .imagery import MIN_TRIAL_PIXELS
 
 TRIAL_TILES = 200
 TRIAL_FLAGS = 300
 CALIBRATION_TILES = 4
-# Below this, checking a fast back end takes longer than it could save.
-MIN_TRIAL_PIXELS = 16e6
 
 _engines: dict[tuple[Path, str, str], Engine] = {}
 _loading = threading.Lock()

@@ -14,7 +14,7 @@ MAX_ERRORS_SHOWN = 10
 
 
 def run_study(plan: Plan, only: list[str]) -> None:
-    steps, failures = _chosen(plan, only), []
+    steps = _chosen(plan, only)
     _check_inputs(steps, plan)
     if any(plan.orphans(step) for step in plan.all_steps):
         with plan.lake.writing():
