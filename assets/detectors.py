@@ -72,7 +72,7 @@ def _train(detector: Detector, plan: Plan) -> dict[str, Any]:
     from ..models.detection.metrics import best_threshold
     from ..models.detection.network import RawDetector, save
     from ..models.detection.training import train
-    from ..models.engines import plain_engine
+    from ..models.engines.running import plain_engine
     from .labelled_ground import find_and_match, hold_out, stage
 
     labels = _training_labels(detector, plan)
@@ -117,7 +117,7 @@ def _check_test(detector: Detector, plan: Plan) -> None:
 def detector_scores(detector: Detector, plan: Plan) -> pl.DataFrame:
     from ..models.detection.metrics import class_scores
     from ..models.detection.network import RawDetector
-    from ..models.engines import plain_engine
+    from ..models.engines.running import plain_engine
     from .labelled_ground import Plot, find_and_match, hold_out
 
     model = detector_row(detector, plan)

@@ -14,7 +14,7 @@ from ..models.detection.crops import MIN_VISIBLE, Sample, outlines_of
 from ..models.detection.metrics import BOUNDS, mark_hits
 from ..models.detection.scanning import scan
 from ..models.detection.windows import plan_windows
-from ..models.engines import Engine
+from ..models.engines.running import Engine
 from ..sources.labels import LabelledScene
 from ..sources.mosaic import Mosaic
 

@@ -35,7 +35,7 @@ from .sites import (
 
 if TYPE_CHECKING:
     from ..models.destruction.networks import Settings
-    from ..models.engines import Engine
+    from ..models.engines.running import Engine
     from .patch_task import SiteScorer
 
 
@@ -116,7 +116,7 @@ def patch_networks(model: Destruction, plan: Plan) -> pl.DataFrame:
 def _train(model: Destruction, folder: Path, plan: Plan) -> dict[str, Any]:
     from ..models.destruction.networks import Backbone, PatchNetwork, Settings
     from ..models.destruction.training import stage_examples, train_heads
-    from ..models.engines import choose_engine
+    from ..models.engines.choice import choose_engine
     from ..models.imagenet import pretrained_resnet18
 
     design = Settings(model.architecture, model.pixel_m, model.patch_px)

@@ -1,6 +1,5 @@
 """Scanning one cell: a pure function from paths to rows, which runs here or on a Dask worker."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,13 +19,11 @@ from ..sources.mosaic import Mosaic
 from ..sources.scenes import UnreadableSceneError
 
 if TYPE_CHECKING:
-    from ..models.engines import Engine, Trial
+    from ..models.engines.choice import Trial
+    from ..models.engines.running import Engine
 
 CALIBRATION_WINDOWS = 24
 TRIAL_OBJECTS = 3000
-
-_engines: dict[tuple[Any, ...], "Engine"] = {}
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -37,8 +34,8 @@ class TrialGround:
     mosaic: Mosaic
     grids: list[Grid]
 
-    def pixels(self, grids: list[Grid]) -> Iterator[Pixels]:
-        return (pixels for pixels in map_ahead(self._read, grids) if pixels and pixels.valid.any())
+    def images(self, grids: list[Grid]) -> Iterator[np.ndarray]:
+        return (pixels.rgb for pixels in map_ahead(self._read, grids) if pixels and pixels.valid.any())
 
     def _read(self, grid: Grid) -> Pixels | None:
         with suppress(UnreadableSceneError):  # It fails its own cells, not the trial.
@@ -55,40 +52,26 @@ class Scanner:
     trial_ground: TrialGround | None
 
     def engine(self) -> "Engine":
-        """Loaded once per process."""
         from ..models.detection.network import RawDetector
-        from ..models.engines import choose_engine
+        from ..models.engines.choice import shared_engine
 
-        key = (self.cache, self.backend, self.trial_ground and self.trial_ground.name)
-        with _loading:
-            if key not in _engines:
-                network = RawDetector(self.lake / self.detector["weights"])
-                in_float = network.layers_to_keep_in_float()
-                _engines[key] = choose_engine(network, self.cache, self.backend, self._trial(), in_float)
-            return _engines[key]
+        weights = self.lake / self.detector["weights"]
+        return shared_engine(lambda: RawDetector(weights), self.cache, self.backend, self._trial())
 
     def _trial(self) -> "Trial | None":
-        from ..models.engines import Trial
+        from ..models.engines.choice import Trial
 
         if (ground := self.trial_ground) is None:
             return None
         split = min(CALIBRATION_WINDOWS, len(ground.grids) // 3)
-        checked: list[Grid] = []
 
-        def count(engine: "Engine") -> np.ndarray:
-            """The first engine goes on until it has seen enough objects, and the others see the same windows."""
-            is_first, by_class = not checked, np.zeros(len(self.detector["class_names"]), int)
-            windows = ground.pixels(ground.grids[split:] if is_first else checked)
-            for grid, anchors in engine.run((pixels.grid, pixels.rgb) for pixels in windows):
+        def counts(engine: "Engine") -> Iterator[np.ndarray]:
+            for _, anchors in engine.run((None, rgb) for rgb in ground.images(ground.grids[split:])):
                 boxes = distinct_boxes(anchors)
-                np.add.at(by_class, boxes[boxes[:, SCORE] >= self.detector["min_score"], CLASS].astype(int), 1)
-                if is_first:
-                    checked.append(grid)
-                    if by_class.sum() >= TRIAL_OBJECTS:
-                        break
-            return np.r_[by_class.sum(), by_class]
+                counted = boxes[boxes[:, SCORE] >= self.detector["min_score"], CLASS].astype(int)
+                yield np.bincount(counted, minlength=len(self.detector["class_names"]))
 
-        return Trial(ground.name, lambda: [pixels.rgb for pixels in ground.pixels(ground.grids[:split])], count)
+        return Trial(ground.name, lambda: list(ground.images(ground.grids[:split])), counts, TRIAL_OBJECTS)
 
 
 def scan_cell(cell: str, mosaic: Mosaic, scanner: Scanner) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -6,7 +6,6 @@ usage: destruction.py STUDY LAKE     scoring, on the first site of a study that 
 
 import datetime
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +25,13 @@ def scoring(study_file: Path, lake: Path) -> None:
     import torch
 
     from earthtally.assets.patch_task import _network
-    from earthtally.models.imagenet import best_device
+    from earthtally.models.devices import best_device
 
     plan = open_plan(study_file, lake)
     site = imaged_sites(plan.study)[0]
     date, scorer = site_dates(site, plan)[1][-1], _scorer(site, plan)
-    engine, network, after = scorer._engine(), _network(scorer.weights), mosaic_on(site, date, plan)
-    tiles = scorer._tiles()
+    engine, network, after = scorer.engine(), _network(scorer.weights), mosaic_on(site, date, plan)
+    tiles = scorer.tiles()
     tiles = tiles[: np.searchsorted(np.cumsum([len(tile.patches) for tile in tiles]), SCORED_PATCHES) + 1]
     folds, backbone = scorer.patches["fold"].fill_null(-1).to_numpy(), network.backbone.to(best_device())
 
@@ -45,7 +44,7 @@ def scoring(study_file: Path, lake: Path) -> None:
             network.score(np.stack([network.settings.crops(each, tile) for each in features], 1), folds[tile.patches])
 
     count = sum(len(tile.patches) for tile in tiles)
-    ours, peer = timed(lambda: replace(scorer)._scores(engine, tiles, after), 2)[0], timed(plain)[0]
+    ours, peer = timed(lambda: list(scorer.scores(engine, tiles, after)), 2)[0], timed(plain)[0]
     print(
         f"{count:,} patches: {count / ours:,.0f} a second on {engine.name}; "
         f"plain PyTorch {count / peer:,.0f}; {peer / ours:.1f} ×"

@@ -25,12 +25,12 @@ from earthtally.assets.labelled_ground import Plot, find_and_match
 from earthtally.assets.mechanism.plan import Plan
 from earthtally.assets.mechanism.runner import make
 from earthtally.assets.registry import open_plan
-from earthtally.assets.scan_task import _engines
 from earthtally.core.threads import cores
 from earthtally.models.detection.boxes import LOWEST_SCORE
 from earthtally.models.detection.metrics import BOUNDS, class_scores, mark_hits
 from earthtally.models.detection.network import RawDetector
-from earthtally.models.engines import best_device
+from earthtally.models.devices import best_device
+from earthtally.models.engines.choice import loaded
 from earthtally.sources.labels import read_labels
 from earthtally.sources.mosaic import Mosaic
 from earthtally.sources.scenes import describe_scene
@@ -131,7 +131,7 @@ def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool
     text = f'[detectors.d]\nweights = "{weights}"\npixel_m = {pixel_m}\n[imagery.i]\nfiles = "{{}}"\n'
 
     preparing, plan = timed(lambda: scan_again(study(folder, text.format(scene))))
-    (engine,) = _engines.values()
+    (engine,) = loaded.values()
     ours, plan = timed(lambda: scan_again(plan), 3)
     count = (plan.read(DETECTIONS)["score"] >= min_score).sum()
     rows = {

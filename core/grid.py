@@ -11,6 +11,7 @@ from . import ground
 from .ground import WGS84
 
 MERCATOR = "EPSG:3857"
+UNOBSERVED_GREY = 114  # What Ultralytics pads images with, so that its networks know it as nothing.
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,3 @@ def standardise(rgb: torch.Tensor) -> torch.Tensor:
     """A batch of rows × columns × RGB bytes, as ImageNet networks expect it."""
     mean, std = (torch.tensor(values, device=rgb.device).view(1, 3, 1, 1) * 255 for values in (MEAN, STD))
     return (rgb.permute(0, 3, 1, 2).float() - mean) / std
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -12,7 +12,7 @@ import shapely
 from rasterio.errors import RasterioError
 from rasterio.features import rasterize
 
-from ..core.grid import Grid, Pixels
+from ..core.grid import UNOBSERVED_GREY, Grid, Pixels
 from .pixels import read_rgb
 from .scenes import Scene, UnreadableSceneError
 
@@ -20,7 +20,6 @@ GDAL_CACHE_BYTES = 256 * 2**20
 OPEN_FILES_PER_THREAD = 16
 CONTROL_POINTS = 9
 AFFINE_TOLERANCE_PX = 0.2
-UNOBSERVED_GREY = 114  # What Ultralytics pads images with, so that its networks know it as nothing.
 
 
 class Mosaic:

@@ -13,7 +13,9 @@ import torchvision
 from torch import nn
 from torch.nn import functional
 
-from ..imagenet import best_device, standardise
+from ..devices import best_device
+from ..engines.choice import Network
+from ..imagenet import standardise
 from .patches import FOLDS, NO_FOLD, Tile, cut
 
 STRIDE = 16
@@ -49,16 +51,17 @@ class Settings:
         return cut(encoded, tile.corners, self.input_px)
 
 
-class Backbone(nn.Module):
+class Backbone(Network):
     """Learnt features and plain pixels, all at a stride of 16. Rows × columns × channels in and out."""
-
-    IN_FLOAT = ("^aten::.*",)  # The pooling and joining of the outputs, whose scales differ.
 
     def __init__(self, resnet: torchvision.models.ResNet | None = None) -> None:
         super().__init__()
         parts = list((resnet or torchvision.models.resnet18()).children())
         self.stages = nn.ModuleList([nn.Sequential(*parts[:5]), parts[5], parts[6]])
         self.eval().requires_grad_(False)
+
+    def layers_to_keep_in_float(self) -> list[str]:
+        return ["^aten::.*"]  # The pooling and joining of the outputs, whose scales differ.
 
     def forward(self, rgb: torch.Tensor) -> torch.Tensor:
         x = standardise(rgb)

@@ -11,7 +11,7 @@ import torch
 from ...core.files import written_aside
 from ...core.grid import Grid, Pixels
 from ...core.threads import map_ahead
-from ..engines import Engine
+from ..engines.running import Engine
 from .alignment import line_up, thumbnail
 from .networks import Settings
 from .patches import Tile

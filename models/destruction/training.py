@@ -10,7 +10,7 @@ from torch import nn
 
 from ...core.errors import EarthtallyError
 from ...core.progress import log, track
-from ..imagenet import best_device
+from ..devices import best_device
 from .networks import Settings, logits, new_head
 from .patches import FOLDS
 

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 import shapely
 
+from ...core.grid import UNOBSERVED_GREY
+
 OUTLINE_POINTS = 16
-PAD_GREY = (114, 114, 114)
 ON_AN_OBJECT = 0.7
 MIN_VISIBLE = 0.3
 
@@ -74,7 +75,7 @@ class Crops:
         near = np.ascontiguousarray(sample.rgb[top : top + 2 * self.side, left : left + 2 * self.side])
         shift = self.side / 2 - 0.5 + linear @ ([left, top] - centre + 0.5)
         matrix = np.column_stack([linear, shift])
-        rgb = cv2.warpAffine(_recolour(near, random), matrix, (self.side, self.side), borderValue=PAD_GREY)
+        rgb = cv2.warpAffine(_recolour(near, random), matrix, (self.side, self.side), borderValue=[UNOBSERVED_GREY] * 3)
 
         points = (sample.outlines - centre) @ linear.T / self.side + 0.5
         whole = np.hstack([points.min(1), points.max(1)])

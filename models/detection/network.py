@@ -14,6 +14,7 @@ from ultralytics.nn.modules import OBB, Detect
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint, yaml_model_load
 
 from ...core.errors import EarthtallyError, one_line
+from ..engines.choice import Network
 from ..imagenet import STD, pretrained_resnet18
 
 torch.serialization.add_safe_globals([BasicBlock])
@@ -91,7 +92,7 @@ def save(model: DetectionModel, path: Path, parents: dict[str, str | None] | Non
         torch.save({"model": kept, "train_args": {"task": "detect"}}, file)
 
 
-class RawDetector(nn.Module):
+class RawDetector(Network):
     """RGB bytes in; x, y, width, height, angle, score and class for every anchor out, with no cap on their number."""
 
     def __init__(self, weights: Path) -> None:

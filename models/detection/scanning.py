@@ -13,7 +13,7 @@ from ...core import ground
 from ...core.grid import Grid, Pixels
 from ...core.progress import track
 from ...core.threads import cores, map_ahead
-from ..engines import Engine
+from ..engines.running import Engine
 from .boxes import CLASS, HEIGHT, SCORE, WIDTH, X, Y, corners, distinct_boxes
 from .windows import Window, claimed, join_windows
 

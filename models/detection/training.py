@@ -16,7 +16,7 @@ from ultralytics.utils.torch_utils import ModelEMA
 from ...core.files import written_aside
 from ...core.progress import log, track
 from ...core.threads import cores, map_ahead
-from ..imagenet import best_device
+from ..devices import best_device
 from .crops import Crops, Sample
 from .network import build
 

@@ -9,7 +9,8 @@ from torch import nn
 from torchvision.models import ResNet
 
 from ...core.progress import track
-from ..imagenet import best_device, standardise
+from ..devices import best_device
+from ..imagenet import standardise
 from .folds import Validation
 from .held_out import HeldOut, hold_out
 from .target import Target

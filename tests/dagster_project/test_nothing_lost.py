@@ -135,6 +135,6 @@ def test_a_dask_cluster_gives_the_rows_of_a_local_run_though_a_worker_is_killed(
         wait_for(lambda: all(client.processing().values()) or run.poll() is not None, "both workers to hold cells")
         processes[1].kill()
         assert run.wait(timeout=240) == 0, run.stderr.read()
-        loaded = client.run(lambda: len(__import__("sys").modules["earthtally.assets.scan_task"]._engines))
+        loaded = client.run(lambda: len(__import__("sys").modules["earthtally.models.engines.choice"].loaded))
         assert list(loaded.values()) == [1]
     assert all_rows(study) == all_rows(clean)

@@ -8,11 +8,20 @@ import torch
 
 from earthtally.core.errors import EarthtallyError
 from earthtally.demo.drawing import Thing, draw_scene, scatter, utm_grid
-from earthtally.models import engines
 from earthtally.models.detection import training
 from earthtally.models.detection.boxes import SCORE, bounds, distinct_boxes
 from earthtally.models.detection.crops import Crops, Sample, outlines_of
 from earthtally.models.detection.network import RawDetector, build, save
+from earthtally.models.engines import choice
+from earthtally.models.engines.running import TorchEngine, plain_engine
+
+
+@pytest.fixture(autouse=True)
+def usual_threads():
+    """Ultralytics' predictor changes PyTorch's threads for the whole process."""
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
 
 
 def roofs(seed=0, side=960):
@@ -40,9 +49,9 @@ def painted_sample():
 
 def test_a_window_with_900_roofs_gives_900_on_every_back_end(weights, tmp_path):
     network = RawDetector(weights)
-    trial = engines.Trial("t", lambda: [roofs(1, 256)], lambda _: np.zeros(1))
-    for name in {"torch", *engines._candidates(1)}:
-        engine = engines._open(name, network, tmp_path, trial, network.layers_to_keep_in_float())
+    trial = choice.Trial("t", lambda: [roofs(1, 256)], None, 0)
+    for name in {"torch", *choice.candidates(network)}:
+        engine = choice.open_engine(name, network, tmp_path, trial)
         assert len(boxes_from(engine, roofs())) == 900, name
 
 
@@ -53,7 +62,7 @@ def test_a_window_and_the_same_chip_as_a_file_give_the_same_boxes(weights, tmp_p
     rgb = draw_scene(utm_grid(0, 0, 256, 256), scatter(["truck", "hut", "house"] * 8, 0, 0, 256, random), random)
     cv2.imwrite(str(tmp_path / "chip.png"), rgb[..., ::-1])
     theirs = YOLO(weights).predict(tmp_path / "chip.png", imgsz=256, conf=0.4, iou=0.5, agnostic_nms=True)[0].boxes
-    ours = boxes_from(engines.plain_engine(RawDetector(weights)), rgb)
+    ours = boxes_from(plain_engine(RawDetector(weights)), rgb)
     assert len(ours) == 24 and ours[:, 6].tolist() == theirs.cls.tolist()
     np.testing.assert_allclose(bounds(ours), theirs.xyxy.cpu(), atol=0.1)
 
@@ -62,21 +71,30 @@ def test_a_window_and_the_same_chip_as_a_file_give_the_same_boxes(weights, tmp_p
 def test_a_fast_back_end_is_used_only_if_it_agrees_and_the_choice_is_kept(weights, tmp_path, agrees):
     network, tried = RawDetector(weights), []
 
-    def count(engine):
+    def counts(engine):
         tried.append(engine.name)
-        return np.array([1000 if len(tried) == 1 else 981 if agrees else 979])
+        return iter(np.array([[400], [600 if len(tried) == 1 else 581 if agrees else 579], [len(tried) * 1000]]))
 
-    trial = engines.Trial("t", lambda: [roofs(1, 256)], count)
-    chosen = [engines.choose_engine(network, tmp_path, "auto", trial).name for _ in range(2)]
-    candidates = engines._candidates(0)
+    trial = choice.Trial("t", lambda: [roofs(1, 256)], counts, enough=900)
+    chosen = [choice.choose_engine(network, tmp_path, "auto", trial).name for _ in range(2)]
+    candidates = choice.candidates(network)
     assert chosen == [candidates[0 if agrees else -1]] * 2
     assert tried[1:] == (candidates[:1] if agrees else candidates[:-1])
 
 
 def test_parity_needs_evidence_and_holds_for_each_large_class():
-    assert not engines.agrees(np.array([50]), np.array([50]))
-    assert not engines.agrees(np.array([1000, 550, 450]), np.array([1000, 500, 500]))
-    assert engines.agrees(np.array([1000, 993, 7]), np.array([1000, 995, 5]))
+    assert not choice.agrees(np.array([50]), np.array([50]))
+    assert not choice.agrees(np.array([550, 450]), np.array([500, 500]))
+    assert choice.agrees(np.array([993, 7]), np.array([995, 5]))
+
+
+def test_every_digit_is_the_same_whatever_the_number_of_threads(weights):
+    engine, outputs = TorchEngine("torch", RawDetector(weights)), []
+    for threads in (1, 2, 4):
+        torch.set_num_threads(threads)
+        outputs += [anchors for _, anchors in engine.run([(None, roofs(side=320))])]
+        assert torch.get_num_threads() == threads
+    assert np.array_equal(outputs[0], outputs[1]) and np.array_equal(outputs[0], outputs[2])
 
 
 @pytest.mark.parametrize("architecture", ["yolov3", "yolo11n", "yolo26n", "yolov10n"])

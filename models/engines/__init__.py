@@ -1,0 +1,1 @@
+"""Running a network as fast as this machine can, without changing what it counts."""
