@@ -23,6 +23,7 @@ from earthtally.core.grid import Grid
 from earthtally.dagster_project.step_assets import KEYS_PER_RUN
 from earthtally.demo.drawing import write_raster
 from earthtally.storage import connect
+from earthtally.storage.packs import pack
 from earthtally.storage.tables.detection import COVERAGE, DETECTIONS
 
 ROWS_PER_CELL = 4000
@@ -53,15 +54,15 @@ def write_scenes(folder: Path, cells: int) -> None:
 
 def write_cells(plan: Plan) -> None:
     random = np.random.default_rng(0)
-    spots = random.random((2, ROWS_PER_CELL))
-    spots[1].sort()
     names = pl.Series(random.integers(0, 10, ROWS_PER_CELL).astype(str))
-    rows = pl.DataFrame({"class_name": names, "parent_class": names, "score": random.random(ROWS_PER_CELL)})
+    rows = pl.DataFrame({"class_name": names, "parent_class": names})
     rows = rows.with_columns(width_m=5.0, height_m=4.0, geometry=None, scene=pl.lit("s"))
     covered = pl.DataFrame([{"area_m2": 1e8, "backend": "none", "weights": "none", "geometry": None}])
     for key, part in plan.partitions(detections).items():
         west, south, east, north = cell_bounds(part.names["cell"])
-        placed = rows.with_columns(lon=west + spots[0] * (east - west), lat=north - spots[1] * (north - south))
+        across, down, score = random.random((3, ROWS_PER_CELL))
+        lon, lat = west + across * (east - west), north - np.sort(down) * (north - south)
+        placed = rows.with_columns(lon=lon, lat=lat, score=score.round(6))
         frames = {
             DETECTIONS: DETECTIONS.conform(placed, **part.names),
             COVERAGE: COVERAGE.conform(covered, **part.names),
@@ -93,8 +94,10 @@ def main(folder: Path, cells: int) -> None:
     write_scenes(folder, cells)
     indexing = process(EARTHTALLY, "run", "--only", "scenes", "detector_scores", cwd=folder)[0]
     write_cells(plan := plan.again())
+    packing = timed(lambda: pack(plan.lake))[0]
     process(EARTHTALLY, "run", cwd=folder)
-    print(f"{len(plan.partitions(detections)):,} cells, {4 * cells:,} scenes, first indexed in {indexing:.0f} s")
+    print(f"{len(plan.partitions(detections)):,} cells, {4 * cells:,} scenes, indexed in {indexing:.0f} s")
+    print(f"  packing every region anew: {packing:.0f} s")
     for name, command in {
         "load the definitions": (sys.executable, __file__, folder, "load"),
         "a run with nothing to do": (EARTHTALLY, "run"),
@@ -112,11 +115,9 @@ def main(folder: Path, cells: int) -> None:
     lake, single = connect(plan.lake), duckdb.connect()
     lake.execute(f"COPY (FROM detections) TO '{folder}/one.parquet' (COMPRESSION zstd)")  # Already in quadkey order.
     for name, query in QUERIES.items():
-        ours = timed(lambda query=query: lake.sql(query.format("detections")).fetchall(), 3)[0]
-        peer = timed(lambda query=query: single.sql(query.format(f"'{folder}/one.parquet'")).fetchall(), 3)[0]
-        print(
-            f"  {name}, {cells * ROWS_PER_CELL:,} rows: {ours:.2f} s; one sorted file {peer:.2f} s; {ours / peer:.1f} ×"
-        )
+        ours = timed(lambda query=query: lake.sql(query.format("detections")).fetchall(), 7)[0]
+        peer = timed(lambda query=query: single.sql(query.format(f"'{folder}/one.parquet'")).fetchall(), 7)[0]
+        print(f"  {name}, {cells * ROWS_PER_CELL:,} rows: {ours:.3f} s; one file {peer:.3f} s; {ours / peer:.2f} ×")
 
 
 if __name__ == "__main__":

@@ -11,14 +11,12 @@ import polars as pl
 
 from ..core.errors import EarthtallyError
 from ..core.files import written_aside
-from ..sql import View, identifier, literal, transform, views
+from ..sql import SETTINGS, View, identifier, literal, transform, views
 from .lake import NO_ROWS, Lake, digest
+from .packs import catch_up
 from .schema import Table
-from .tables import TABLES
+from .tables import PACKED, TABLES
 from .tables.poverty import CLUSTER_FEATURES
-
-# Geometries stay WKB, since a DuckDB 1.x client cannot open a catalog that names the GEOMETRY type.
-SETTINGS = "SET enable_geoparquet_conversion = false; SET enable_progress_bar = false"
 
 
 def connect(lake: Path | str | Lake) -> duckdb.DuckDBPyConnection:
@@ -68,6 +66,7 @@ def tables_behind(name: str) -> list[str]:
 
 def _all_views(lake: Lake) -> list[View]:
     """In an order in which each comes after those that it reads."""
+    catch_up(lake)
     ordered = [_table_view(lake, table) for table in TABLES]
     features = lake.read(CLUSTER_FEATURES, lake.keys(CLUSTER_FEATURES), ["feature"])["feature"].unique().sort()
     waiting = [*views(), _wide_view(features)]
@@ -85,7 +84,8 @@ def _reads(view: View) -> list[str]:
 
 
 def _table_view(lake: Lake, table: Table) -> View:
-    files = literal(glob.escape(str(lake.folder(table))) + "/*.parquet")
+    one = lake.pack(table, NO_ROWS) if table in PACKED else lake.path(table, NO_ROWS)
+    files = literal(f"{glob.escape(str(one.parent))}/*{one.suffix}")
     columns = {column.name: column.description for column in table.columns}
     query = f"SELECT {', '.join(map(identifier, columns))} FROM read_parquet({files}, hive_partitioning = false)"
     return View(table.name, table.description, columns, query)

@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from ..core.errors import EarthtallyError
-from ..core.files import ASIDE_SUFFIX, written_aside
+from ..core.files import ASIDE_SUFFIX, replace_when_unread, written_aside
 from ..core.progress import log
 from .schema import Table
-from .tables import TABLES
+from .tables import PACKED, TABLES
 
 FORMAT_VERSION = 1
 STAMP_KEY = b"earthtally"
@@ -43,6 +43,11 @@ class Attempts:
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def region_of(key: str) -> str:
+    """A cell's key ends in its quadkey. Without the last four digits it names a square of 16 × 16 cells."""
+    return key[:-4]
 
 
 class Lake:
@@ -83,14 +88,26 @@ class Lake:
             raise EarthtallyError(f"Cannot write a lake at {self.root}: {error.strerror}. Pass --lake.") from None
         return self
 
-    def folder(self, table: Table) -> Path:
-        return self.root / "tables" / table.name
-
     def path(self, table: Table, key: str) -> Path:
         return self.root.joinpath("tables", table.name, f"{key}.parquet")
 
+    def pack(self, table: Table, region: str) -> Path:
+        return self.cache / "packs" / table.name / f"{region}.pack"
+
+    def unpacked_mark(self, region: str) -> Path:
+        return self.cache / "packs" / "unpacked" / region
+
+    def unpacked_regions(self) -> set[str]:
+        return {path.name for path in self.cache.glob("packs/unpacked/*")}
+
+    def _will_change(self, tables: Iterable[Table], key: str) -> None:
+        if any(table in PACKED for table in tables):
+            mark = self.unpacked_mark(region_of(key))
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
+
     def keys(self, table: Table) -> set[str]:
-        names = [entry.name for entry in os.scandir(self.folder(table))]
+        names = [entry.name for entry in os.scandir(self.path(table, NO_ROWS).parent)]
         return {name.removesuffix(".parquet") for name in names if name.endswith(".parquet")} - {NO_ROWS}
 
     def read(self, table: Table, keys: Iterable[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
@@ -106,11 +123,12 @@ class Lake:
         """Write every table aside, then rename them in order. The rows must already conform."""
         hashes = [hashlib.sha256(frame.hash_rows(0).to_numpy().tobytes()).hexdigest() for frame in rows.values()]
         stamp = json.dumps(asdict(Stamp(inputs, digest(hashes))))
+        self._will_change(rows, key)
         self._write(list(rows.items()), key, stamp)
 
     def _write(self, rows: list[tuple[Table, pl.DataFrame]], key: str, stamp: str) -> None:
         *earlier, (table, frame) = rows
-        with written_aside(self.path(table, key)) as aside:
+        with written_aside(self.path(table, key), replace=replace_when_unread) as aside:
             arrow = frame.to_arrow().cast(table.schema)
             with pq.ParquetWriter(aside, table.schema, compression="zstd") as writer:
                 writer.write_table(arrow, row_group_size=122_880)
@@ -120,6 +138,7 @@ class Lake:
 
     def set_aside(self, tables: Sequence[Table], key: str, stay_visible: bool = False) -> None:
         """Keep a result out of the views, to come back free if what made it does."""
+        self._will_change(tables, key)
         for table in reversed(tables):
             path = self.path(table, key)
             if stamp := _read_stamp(path):
@@ -139,7 +158,7 @@ class Lake:
             return False
         self.set_aside(tables, key, stay_visible=True)
         for table, path in zip(tables, kept, strict=True):
-            path.replace(self.path(table, key))
+            replace_when_unread(path, self.path(table, key))
         return True
 
     def _aside(self, table: Table, key: str, inputs: dict[str, str]) -> Path:
@@ -195,7 +214,8 @@ class Lake:
         used = {Path(name).stem for table in naming for name in self.read(table, self.keys(table))["weights"].unique()}
         weights = [path for path in self.root.glob("weights/*.pt") if path.stem not in used]
         caches = [path for path in self.cache.glob("models/*") if path.name not in used]
-        debris = [path for folder in ("tables/*", "weights") for path in self.root.glob(f"{folder}/.*{ASIDE_SUFFIX}")]
+        folders = ("tables/*", "weights", "cache/packs/*")
+        debris = [path for folder in folders for path in self.root.glob(f"{folder}/.*{ASIDE_SUFFIX}")]
         return sorted([*self.root.glob("aside/*/*"), *weights, *caches, *self.cache.glob("training/*"), *debris])
 
     def model_cache(self, weights: str) -> Path:

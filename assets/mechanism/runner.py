@@ -1,5 +1,6 @@
 """Making partitions: skip what is fresh, compute the rest, and commit and report them one at a time."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from ...core.errors import EarthtallyError, one_line
 from ...core.progress import track
 from ...storage.catalog import refresh_catalog
 from ...storage.lake import Attempts, digest
+from ...storage.packs import pack
 from ...storage.tables.lake import PARTITIONS
 from .plan import Plan
 from .steps import Step
 from .workers import run_tasks
+
+WORK_PER_PACKING = 50  # Between packings, work goes on for this many times as long as the last one took.
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,18 @@ class Outcome:
 
 def make(step: Step, keys: Sequence[str], plan: Plan) -> Iterator[Outcome]:
     """The caller holds the lake's writer lock. A partition that fails does not stop the others."""
-    lake, partitions = plan.lake, plan.partitions(step)
-    set_aside_orphans(plan, [step])
     _clear_other_versions(step, keys, plan)
+    set_aside_orphans(plan, [step])
+    next_packing = 0.0
+    for done, outcome in enumerate(_outcomes(step, keys, plan), 1):
+        if (start := time.monotonic()) > next_packing or done == len(keys):
+            pack(plan.lake)
+            next_packing = start + WORK_PER_PACKING * (time.monotonic() - start)
+        yield outcome
+
+
+def _outcomes(step: Step, keys: Sequence[str], plan: Plan) -> Iterator[Outcome]:
+    lake, partitions = plan.lake, plan.partitions(step)
     due = []
     for key in keys:
         if key not in partitions:
@@ -71,6 +84,7 @@ def set_aside_orphans(plan: Plan, steps: Sequence[Step]) -> None:
     for step in steps:
         for key in plan.orphans(step):
             plan.lake.set_aside(step.tables, key)
+    pack(plan.lake)
 
 
 def publish(plan: Plan) -> pl.DataFrame:

@@ -8,3 +8,4 @@ SUBJECTS: dict[str, list[Table]] = {
     for module in (detection, poverty, fairness, destruction, lake)
 }
 TABLES = [table for tables in SUBJECTS.values() for table in tables]
+PACKED = [detection.DETECTIONS, detection.COVERAGE]  # They have a file for each cell, so their views read packs.
