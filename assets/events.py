@@ -7,10 +7,11 @@ from ..models.destruction.event_study import event_study as estimate
 from ..sources.events import read_events
 from ..sources.sections import Site
 from ..storage.tables.destruction import EVENT_STUDY, SITE_EVENTS
-from .destruction import destruction_panel, panel_with_blocks
+from .destruction_panel import destruction_panel, panel_with_blocks
 from .mechanism.plan import Plan
 from .mechanism.steps import step
-from .sites import EACH_SITE, is_imaged, lattice_of, patches, site_dates, site_patches
+from .patches import lattice_of, patches, site_patches
+from .sites import EACH_SITE, is_imaged, site_dates
 
 AT_SITE_M = 1000
 

@@ -5,20 +5,23 @@ from pathlib import Path
 from ..sources.study import load_study
 from ..storage.lake import Lake
 from .cluster_features import cluster_features
-from .destruction import destruction_models, destruction_panel, destruction_scores, destruction_timeline
+from .damage_labels import damage_labels
+from .destruction_panel import destruction_models, destruction_panel
+from .destruction_scores import destruction_scores, destruction_timeline
 from .detections import detections
 from .detectors import detector_scores, detectors
 from .events import event_study, site_events
 from .fairness import audit_predictions, audit_scores, matched_pairs
 from .mechanism.plan import Plan
 from .mechanism.steps import Step
-from .patch_scores import patch_networks, patch_scores
+from .patch_networks import patch_networks
+from .patch_scores import patch_scores
+from .patches import patches
 from .poverty import loocv_predictions, poverty_scores, shap_interactions, threshold_sweep
 from .poverty_baselines import baseline_predictions
 from .poverty_map import poverty_map
 from .report import report_after
 from .scenes import scenes
-from .sites import damage_labels, patches
 from .surveys import surveyed_clusters
 
 GROUPS: dict[str, list[Step]] = {

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 from measure import process, timed
 
-from earthtally.assets.patch_scores import _scorer, imaged_sites
+from earthtally.assets.patch_scores import _scorer
 from earthtally.assets.registry import open_plan
-from earthtally.assets.sites import mosaic_on, site_dates
+from earthtally.assets.sites import imaged_sites, mosaic_on, site_dates
 from earthtally.models.destruction.event_study import event_study
 from earthtally.models.destruction.smoothing import Lesson, Neighbourhood, fit_smoother
 

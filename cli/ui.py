@@ -31,16 +31,7 @@ def serve(plan: Plan, port: int) -> None:
         "EARTHTALLY_LAKE": str(plan.lake.root),
     }
     log.info("The Dagster UI is starting at http://%s:%d. Press Ctrl-C to stop it.", HOST, port)
-    command = [
-        "dev",
-        "-m",
-        "earthtally.dagster_project.definitions",
-        "-h",
-        HOST,
-        "-p",
-        str(port),
-        "--log-level",
-        "warning",
-    ]
+    python = [sys.executable, "-W", "ignore:Function `dev_command` is superseded"]  # By a tool that users do not need.
+    options = ["-m", "earthtally.dagster_project.definitions", "-h", HOST, "-p", str(port), "--log-level", "warning"]
     os.chdir(home)
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", *command], os.environ | settings)
+    os.execve(sys.executable, [*python, "-m", "dagster", "dev", *options], os.environ | settings)

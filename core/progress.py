@@ -18,9 +18,12 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
     for done, item in enumerate(items, 1):
         yield item
         now = time.monotonic()
+        if done == 1:
+            start = now  # The first item also pays for loading models, so it says little about the rest.
         if now - reported >= REPORT_EVERY_S and done < total:
             reported = now
-            log.info("%s: %d of %d, %s left", label, done, total, duration((now - start) / done * (total - done)))
+            left = f", {duration((now - start) / (done - 1) * (total - done))} left" if done > 1 else ""
+            log.info("%s: %d of %d%s", label, done, total, left)
 
 
 def duration(seconds: float) -> str:

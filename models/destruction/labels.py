@@ -64,6 +64,24 @@ def label_on(date: datetime.date | pl.Expr, snap_days: int) -> pl.Expr:
     return pl.when(is_destroyed).then(1).when(too_late <= snap_days).then(0)
 
 
+def ruined_spots(
+    patches: pl.DataFrame, points: pl.DataFrame, date: datetime.date, snap_days: int, spots: int
+) -> np.ndarray:
+    """Patches × rows × columns: where the ruins are in each patch whose label is 1.
+
+    `points` has the columns date and damage, and grid_column and grid_row on a lattice `spots` times finer.
+    """
+    points = points.join(rounds(points["date"], snap_days), on="date").filter(damage="destroyed")
+    place = pl.col("grid_row", "grid_column")
+    points = points.select("first", place // spots, (place % spots).name.suffix("_within"))
+    struck = patches.with_row_index("patch").filter(label_on(date, snap_days) == 1)
+    struck = struck.join(points, on=["grid_row", "grid_column"])
+    struck = struck.filter(pl.col("first") <= pl.max_horizontal("destroyed_by", pl.lit(date)))
+    ruins = np.zeros((patches.height, spots, spots), bool)
+    ruins[*struck.select("patch", "grid_row_within", "grid_column_within").to_numpy().T] = True
+    return ruins
+
+
 def destroyed_at_baseline(baseline: datetime.date, first_later: datetime.date | None, snap_days: int) -> pl.Expr:
     """An assessment just after the baseline describes the baseline only if no later image is nearer to it."""
     lead = (pl.col("destroyed_by") - baseline).dt.total_days()

@@ -56,10 +56,11 @@ class Lattice:
         transform = Affine(size, 0, column * self.patch_m, 0, -size, -row * self.patch_m)
         return Grid(self.crs, transform, int(columns * patch_px), int(rows * patch_px))
 
-    def locate(self, lon: np.ndarray, lat: np.ndarray) -> pl.DataFrame:
+    def locate(self, lon: np.ndarray, lat: np.ndarray, spots: int = 1) -> pl.DataFrame:
+        """With `spots`, on a lattice that many times finer."""
         east, north = ground.transformer(ground.WGS84, self.crs).transform(lon, lat)
-        where = {"grid_column": np.floor(east / self.patch_m), "grid_row": np.floor(-north / self.patch_m)}
-        return pl.DataFrame(where).cast(pl.Int64, strict=False)
+        where = {"grid_column": east / self.patch_m, "grid_row": -north / self.patch_m}
+        return pl.DataFrame(where).select((pl.all() * spots).floor().cast(pl.Int64, strict=False))
 
     def tiles(self, patches: pl.DataFrame, patch_px: int, margin_px: int = 0) -> Iterator[Tile]:
         side = max(1, TILE_PX // patch_px)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
 from ...core.errors import EarthtallyError
 from ...core.progress import log, track
 from ..devices import best_device
+from .heads import Head
 from .networks import Settings, logits, new_head
 from .patches import FOLDS
 
@@ -18,6 +19,8 @@ MAX_PAIRS_PER_CLASS = 20_000
 BATCH = 64
 DESTROYED_PER_BATCH = 16
 UNCHANGED_PER_BATCH = 4
+HARD_PER_BATCH = 24
+UNTRIED_SCORE = 0.02
 PASSES = 12
 STEPS = (150, 400)
 RATE = 2e-3
@@ -35,8 +38,13 @@ CNN_SEARCH = [
 class Examples:
     pairs: np.ndarray
     """A memory map."""
-    labels: np.ndarray
+    ruins: np.ndarray
+    """Examples × rows × columns: which spots of each patch hold a destroyed building."""
     folds: np.ndarray
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.ruins.max((1, 2))
 
 
 def choose_examples(labels: np.ndarray) -> np.ndarray:
@@ -47,60 +55,77 @@ def choose_examples(labels: np.ndarray) -> np.ndarray:
 
 
 def stage_examples(batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], file: Path) -> Examples:
-    """Write batches of pairs, labels and folds to disk as they come."""
-    labels, folds, last = [np.zeros(0, int)], [np.zeros(0, int)], None
+    """Write batches of pairs, ruins and folds to disk as they come."""
+    ruins, folds, last = [], [], None
     with file.open("wb") as out:
-        for last, own_labels, own_folds in batches:
+        for last, own_ruins, own_folds in batches:
             out.write(last.tobytes())
-            labels.append(own_labels)
+            ruins.append(own_ruins)
             folds.append(own_folds)
-    labels, folds = np.concatenate(labels), np.concatenate(folds)
-    if last is None or any(len(np.unique(labels[folds != fold])) < 2 for fold in range(FOLDS)):
+    if last is None:
+        raise EarthtallyError("No labelled training patch is observed on a date that holds both classes.")
+    pairs = np.memmap(file, last.dtype, "r").reshape(-1, *last.shape[1:])
+    examples = Examples(pairs, np.concatenate(ruins), np.concatenate(folds))
+    if any(len(np.unique(examples.labels[examples.folds != fold])) < 2 for fold in range(FOLDS)):
         raise EarthtallyError(
-            f"Only {labels.sum()} destroyed patches are imaged on training ground, in too few blocks to learn from. "
-            'Add a site with more, or set destruction.split = "patches".'
+            f"Only {examples.labels.sum()} destroyed patches are imaged on training ground, in too few blocks to learn "
+            'from. Add a site with more, or set destruction.split = "patches".'
         )
-    return Examples(np.memmap(file, last.dtype, "r", shape=(len(labels), *last.shape[1:])), labels, folds)
+    return examples
 
 
-def train_heads(settings: Settings, examples: Examples) -> tuple[Settings, list[nn.Module]]:
+def train_heads(settings: Settings, examples: Examples) -> tuple[Settings, list[Head]]:
     """What is searched is judged on the training folds that a head left out. Test ground plays no part."""
     steps = int(np.clip(PASSES * examples.labels.sum() / DESTROYED_PER_BATCH, *STEPS))
+
+    def heads(design: Settings, length: int, hard: int = 0) -> tuple[Settings, list[Head]]:
+        return design, [_train(design, examples, fold, length, hard) for fold in range(FOLDS)]
+
     if settings.has_backbone:
-        # Sharp imagery repays long training, while on coarse imagery it learns the labels' noise.
-        tried = [[_train(settings, examples, fold, length) for fold in range(FOLDS)] for length in (steps, 3 * steps)]
-        return settings, max(tried, key=lambda heads: _validate(heads, examples))
+        # Sharp imagery with many ruins repays long training on its hardest patches, as they lie. With coarse imagery
+        # or few ruins, that learns the labels' noise.
+        brief = heads(replace(settings, head={"is_turned": True}), steps)
+        thorough = heads(replace(settings, head={"is_turned": False}), 3 * steps, HARD_PER_BATCH)
+        return max(brief, thorough, key=lambda tried: _validate(tried[1], examples))
     family = [replace(settings, head=head) for head in CNN_SEARCH]
-    settings = max(family, key=lambda each: _validate([_train(each, examples, 0, steps // 2)], examples))
-    return settings, [_train(settings, examples, fold, steps) for fold in range(FOLDS)]
+    return heads(max(family, key=lambda each: _validate([_train(each, examples, 0, steps // 2, 0)], examples)), steps)
 
 
-def _train(settings: Settings, examples: Examples, left_out: int, steps: int) -> nn.Module:
+def _train(settings: Settings, examples: Examples, left_out: int, steps: int, hard: int) -> Head:
+    """`hard` of each batch's intact patches are drawn by how high they last scored."""
     torch.manual_seed(left_out)
     random, device = np.random.default_rng(left_out), best_device()
     head = new_head(settings).to(device)
     intact, destroyed = (np.flatnonzero((examples.labels == label) & (examples.folds != left_out)) for label in (0, 1))
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=steps)
-    answers = (torch.arange(BATCH, device=device) < DESTROYED_PER_BATCH).float()
+    last_score, real = np.full(len(examples.labels), UNTRIED_SCORE), BATCH - UNCHANGED_PER_BATCH
     with torch.backends.cudnn.flags(enabled=True, deterministic=True):
         for _ in track(range(steps), f"Training head {left_out + 1}", steps):
+            chance = np.sqrt(last_score[intact] + 1e-6)
             rows = np.r_[
-                random.choice(destroyed, DESTROYED_PER_BATCH), random.choice(intact, BATCH - DESTROYED_PER_BATCH)
+                random.choice(destroyed, DESTROYED_PER_BATCH),
+                random.choice(intact, hard, p=chance / chance.sum()),
+                random.choice(intact, BATCH - DESTROYED_PER_BATCH - hard),
             ]
             pairs = np.asarray(examples.pairs[rows])
             # A place beside itself is not destroyed, however much it looks like the places that later were.
-            pairs[BATCH - UNCHANGED_PER_BATCH :] = pairs[:UNCHANGED_PER_BATCH, :1]
-            batch = torch.from_numpy(pairs).to(device).rot90(int(random.integers(4)), (2, 3))
-            batch = batch.flip(2) if random.random() < 0.5 else batch
+            pairs[real:] = pairs[:UNCHANGED_PER_BATCH, :1]
+            batch, ruins = torch.from_numpy(pairs).to(device), torch.from_numpy(examples.ruins[rows]).to(device)
+            if settings.head.get("is_turned", True):
+                turns = int(random.integers(4))
+                batch, ruins = batch.rot90(turns, (2, 3)), ruins.rot90(turns, (1, 2))
+                batch, ruins = (batch.flip(2), ruins.flip(1)) if random.random() < 0.5 else (batch, ruins)
+            loss, odds = head.loss(batch, ruins.float())
             optimiser.zero_grad()
-            nn.functional.binary_cross_entropy_with_logits(head(batch), answers).backward()
+            loss.backward()
             optimiser.step()
             schedule.step()
+            last_score[rows[:real]] = odds[:real].detach().sigmoid().cpu().numpy()
     return head.eval()
 
 
-def _validate(heads: list[nn.Module], examples: Examples) -> float:
+def _validate(heads: list[Head], examples: Examples) -> float:
     from sklearn.metrics import average_precision_score
 
     labels, scores = [], []

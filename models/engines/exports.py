@@ -24,6 +24,7 @@ def quantise(source: Path, images: Sequence[np.ndarray], in_float: Sequence[str]
     """Layers whose names match a pattern of `in_float` are spared."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF has it look for CUDA, aloud.
     import nncf
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     nncf.set_log_level(logging.ERROR)
     with redirect_stdout(io.StringIO()):  # Its progress bars cannot be turned off.
@@ -33,6 +34,10 @@ def quantise(source: Path, images: Sequence[np.ndarray], in_float: Sequence[str]
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(images),
             ignored_scope=nncf.IgnoredScope(patterns=list(in_float), validate=False),
+            # By default a layer's range is the mean of each image's, which clips the clearest objects' scores.
+            advanced_parameters=nncf.AdvancedQuantizationParameters(
+                activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX
+            ),
         )
     _save(model, file)
 

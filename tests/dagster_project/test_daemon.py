@@ -9,8 +9,21 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import polars as pl
+import pytest
 import requests
-from support import EARTHTALLY, all_rows, build, cli, hamlet_study, query, wait_for, write_hamlets, written_at
+from support import (
+    EARTHTALLY,
+    all_rows,
+    build,
+    cli,
+    column_study,
+    hamlet_study,
+    query,
+    survey_rows,
+    wait_for,
+    write_hamlets,
+    written_at,
+)
 
 from earthtally.demo.city import write_city
 
@@ -83,3 +96,16 @@ def test_a_backfill_gives_the_rows_of_a_run(tmp_path, weights):
         assert ask(status, id=backfill)["partitionBackfillOrError"]["status"] == "COMPLETED_SUCCESS"
     assert all_rows(study) == all_rows(clean)
     assert not list(study.glob("lake/tables/poverty_scores/hamlets*")), "with watch = false, nothing else starts"
+
+
+def test_the_schedule_alone_brings_a_corrected_survey_up_to_date(tmp_path):
+    extra = 'models = "linear"\n[schedule]\nwatch = false\nsettle_seconds = 0\ncron = "* * * * *"'
+    build(study := column_study(tmp_path, extra=extra))
+    total = "SELECT sum(target) FROM surveyed_clusters"
+    expected = pytest.approx(2 * query(study, total).item())
+    survey_rows().with_columns(pl.col("cons") * 2).write_csv(study / "survey.csv")
+    with serving(study) as ask:
+        wait_for(lambda: query(study, total).item() == expected, "the schedule")
+        runs = ask("{ runsOrError { ... on Runs { results { jobName } } } }")["runsOrError"]["results"]
+    assert runs[-1]["jobName"] == "start_sweep"
+    assert "Warning" not in (study / "ui.log").read_text()

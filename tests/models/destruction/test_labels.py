@@ -14,6 +14,7 @@ from earthtally.models.destruction.labels import (
     label_on,
     newest_wins,
     patch_history,
+    ruined_spots,
 )
 from earthtally.models.destruction.patches import NO_FOLD, deal_folds
 
@@ -91,3 +92,27 @@ def test_both_sides_of_the_split_get_their_share_of_rare_ruins(units, ruined):
     folds = deal_folds(pl.DataFrame({"unit": [*map(str, range(units))], "is_destroyed": np.arange(units) < ruined}))
     is_test = np.array([folds[str(unit)] == NO_FOLD for unit in range(units)])
     assert abs(is_test.sum() - 0.3 * units) < 1 and abs(is_test[:ruined].sum() - 0.3 * ruined) < 1
+
+
+def test_ruined_spots_are_the_destroyed_points_known_by_the_date():
+    patches = pl.DataFrame(
+        {
+            "grid_column": [5, 6],
+            "grid_row": [-3, -3],
+            "intact_until": [None, day(100)],
+            "destroyed_by": [day(100), day(200)],
+        }
+    )
+    rows = [
+        (20, -9, 104, "destroyed"),
+        (23, -12, 200, "destroyed"),
+        (21, -11, 100, "severe"),
+        (24, -10, 200, "destroyed"),
+    ]
+    points = pl.DataFrame(
+        [(x, y, day(when), damage) for x, y, when, damage in rows],
+        ["grid_column", "grid_row", "date", "damage"],
+        orient="row",
+    )
+    found = [np.argwhere(ruined_spots(patches, points, day(when), 7, 4)).tolist() for when in (50, 95, 150, 200)]
+    assert found == [[], [[0, 3, 0]], [[0, 3, 0]], [[0, 0, 3], [0, 3, 0], [1, 2, 0]]]

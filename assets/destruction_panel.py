@@ -1,4 +1,4 @@
-"""The second stage and what follows from it: the panel, its scores and its timeline."""
+"""The second stage: the smoothing forest, and the panel that it gives."""
 
 import datetime
 from collections.abc import Iterator
@@ -9,28 +9,25 @@ import polars as pl
 
 from ..core.progress import track
 from ..models.destruction.labels import label_on
-from ..models.destruction.scores import labelled_rows, score_stages
+from ..models.destruction.scores import labelled_rows
 from ..models.destruction.smoothing import REACH_DATES, Lesson, Neighbourhood, Smoother, fit_smoother
-from ..models.destruction.timeline import timeline
 from ..sources.sections import Destruction, Site
 from ..storage.lake import digest
 from ..storage.tables import destruction as tables
 from .mechanism.plan import Plan
 from .mechanism.steps import Upstream, step
-from .patch_scores import (
+from .patch_networks import (
     ONE_MODEL,
     TRAINING_PATCHES,
-    imaged_sites,
     kept_model,
     patch_networks,
-    patch_scores,
     training_dates,
     training_labels,
     training_sites,
 )
-from .sites import EACH_SITE, SITE_SCENES, is_imaged, patches, site_dates, site_patches
-
-POOLED = "all"
+from .patch_scores import patch_scores
+from .patches import patches, site_patches
+from .sites import EACH_SITE, SITE_SCENES, is_imaged, site_dates
 
 
 def _dates_in_training(site: Site, plan: Plan) -> list[datetime.date]:
@@ -48,7 +45,7 @@ def _training_scores(_: Destruction, plan: Plan) -> Iterator[str]:
         yield from _score_keys(site, _dates_in_training(site, plan), plan)
 
 
-def _neighbourhood(site: Site, dates: list[datetime.date], plan: Plan) -> Neighbourhood:
+def neighbourhood(site: Site, dates: list[datetime.date], plan: Plan) -> Neighbourhood:
     """Each date's scores are in the order of the site's patches, since both tables are sorted by patch_id."""
     ground = site_patches(site, plan)
     scores = plan.lake.read(tables.PATCH_SCORES, _score_keys(site, dates, plan), ["cnn_score"]).to_numpy()
@@ -56,7 +53,7 @@ def _neighbourhood(site: Site, dates: list[datetime.date], plan: Plan) -> Neighb
     return Neighbourhood(scores, ground["grid_column"].to_numpy(), ground["grid_row"].to_numpy())
 
 
-def _smoother(plan: Plan) -> tuple[str, Smoother]:
+def load_smoother(plan: Plan) -> tuple[str, Smoother]:
     from ..models.destruction.model_files import load_model
 
     model_id, weights, _ = plan.read(tables.DESTRUCTION_MODELS).row(0)
@@ -79,7 +76,7 @@ def destruction_models(model: Destruction, plan: Plan) -> pl.DataFrame:
         lessons = []
         for site in training_sites(plan.study):
             dates = _dates_in_training(site, plan)
-            scores = _neighbourhood(site, dates, plan)
+            scores = neighbourhood(site, dates, plan)
             for date in training_dates(site, plan):
                 known = training_labels(site, date, plan).select("index", "label", "fold").to_numpy().T
                 lessons.append(Lesson(scores, dates.index(date), *known))
@@ -101,10 +98,10 @@ def destruction_models(model: Destruction, plan: Plan) -> pl.DataFrame:
     never_mixes=destruction_models,
 )
 def destruction_panel(site: Site, plan: Plan) -> pl.DataFrame:
-    (model_id, smoother), dates = _smoother(plan), site_dates(site, plan)[1]
+    (model_id, smoother), dates = load_smoother(plan), site_dates(site, plan)[1]
     if not dates:
         return pl.DataFrame()
-    scores, ground = _neighbourhood(site, dates, plan), site_patches(site, plan)
+    scores, ground = neighbourhood(site, dates, plan), site_patches(site, plan)
     panel = pl.concat(
         ground.select(
             "site",
@@ -128,38 +125,6 @@ def destruction_panel(site: Site, plan: Plan) -> pl.DataFrame:
     )
 
 
-def _tested(site: Site, smoother: Smoother, plan: Plan) -> pl.DataFrame:
-    """The labelled test rows, each also with the score that it had while its image was the newest."""
-    dates = site_dates(site, plan)[1]
-    panel = plan.read(tables.DESTRUCTION_PANEL, site=site.name).with_columns(index=pl.int_range(pl.len()).over("date"))
-    rows, scores = labelled_rows(panel), _neighbourhood(site, dates, plan)
-    frames = [rows.filter(~pl.col("holds_both")).with_columns(score_as_newest=pl.lit(None, pl.Float64))]
-    for (date,), own in rows.filter("holds_both").partition_by("date", as_dict=True).items():
-        features = scores.features(dates.index(date), later=0, patches=own["index"].to_numpy())
-        frames.append(own.with_columns(score_as_newest=smoother.score(features)))
-    return pl.concat(frames)
-
-
-@step(tables.DESTRUCTION_SCORES, tables.PRECISION_RECALL, over=ONE_MODEL, deps=[destruction_panel])
-def destruction_scores(_: Destruction, plan: Plan) -> list[pl.DataFrame]:
-    smoother = _smoother(plan)[1]
-    tested = {site.name: _tested(site, smoother, plan) for site in imaged_sites(plan.study)}
-    found = {name: score_stages(rows) for name, rows in (tested | {POOLED: pl.concat(tested.values())}).items()}
-    named = [
-        [frame.with_columns(site=pl.lit(name)) for frame in frames]
-        for name, frames in found.items()
-        if frames[0].height
-    ]
-    return [pl.concat(frames, how="vertical_relaxed") for frames in zip(*named, strict=True)] or [pl.DataFrame()] * 2
-
-
 def panel_with_blocks(site: Site, plan: Plan) -> pl.DataFrame:
     blocks = site_patches(site, plan).select("patch_id", "block_id")
     return plan.read(tables.DESTRUCTION_PANEL, site=site.name).join(blocks, on="patch_id", maintain_order="left")
-
-
-@step(tables.DESTRUCTION_TIMELINE, over=EACH_SITE, deps=[destruction_panel, destruction_scores], when=is_imaged)
-def destruction_timeline(site: Site, plan: Plan) -> pl.DataFrame:
-    cutoff = plan.read(tables.DESTRUCTION_SCORES).filter(site=site.name, stage="smoothed")
-    rates = {name: pl.lit(cutoff[name].first(), pl.Float64) for name in ("precision", "recall")}
-    return timeline(panel_with_blocks(site, plan)).with_columns(**rates)
