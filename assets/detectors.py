@@ -46,7 +46,8 @@ def _training_labels(detector: Detector, _: Plan) -> LabelSet:
 
 
 def _check_detector(detector: Detector, plan: Plan) -> None:
-    from ..models.detection.network import RawDetector, layout
+    from ..models.detection.architectures import layout
+    from ..models.detection.checkpoints import RawDetector
 
     if detector.weights:
         RawDetector(detector.weights.one())
@@ -57,7 +58,7 @@ def _check_detector(detector: Detector, plan: Plan) -> None:
 
 @step(DETECTORS, over=EACH_DETECTOR, inputs=_detector_inputs, check=_check_detector, is_costly=True)
 def detectors(detector: Detector, plan: Plan) -> pl.DataFrame:
-    from ..models.detection.network import RawDetector
+    from ..models.detection.checkpoints import RawDetector
 
     row = {"pixel_m": detector.pixel_m, "architecture": None, "skipped": None, "min_score": PAPER_MIN_SCORE}
     row |= {"weights": plan.lake.keep_weights(detector.weights.one())} if detector.weights else _train(detector, plan)
@@ -69,8 +70,8 @@ def detectors(detector: Detector, plan: Plan) -> pl.DataFrame:
 
 
 def _train(detector: Detector, plan: Plan) -> dict[str, Any]:
+    from ..models.detection.checkpoints import RawDetector, save
     from ..models.detection.metrics import best_threshold
-    from ..models.detection.network import RawDetector, save
     from ..models.detection.training import train
     from ..models.engines.running import plain_engine
     from .labelled_ground import find_and_match, hold_out, stage
@@ -115,8 +116,8 @@ def _check_test(detector: Detector, plan: Plan) -> None:
     check=_check_test,
 )
 def detector_scores(detector: Detector, plan: Plan) -> pl.DataFrame:
+    from ..models.detection.checkpoints import RawDetector
     from ..models.detection.metrics import class_scores
-    from ..models.detection.network import RawDetector
     from ..models.engines.running import plain_engine
     from .labelled_ground import Plot, find_and_match, hold_out
 

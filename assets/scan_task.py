@@ -52,7 +52,7 @@ class Scanner:
     trial_ground: TrialGround | None
 
     def engine(self) -> "Engine":
-        from ..models.detection.network import RawDetector
+        from ..models.detection.checkpoints import RawDetector
         from ..models.engines.choice import shared_engine
 
         weights = self.lake / self.detector["weights"]

@@ -27,8 +27,8 @@ from earthtally.assets.mechanism.runner import make
 from earthtally.assets.registry import open_plan
 from earthtally.core.threads import cores
 from earthtally.models.detection.boxes import LOWEST_SCORE
+from earthtally.models.detection.checkpoints import RawDetector
 from earthtally.models.detection.metrics import BOUNDS, class_scores, mark_hits
-from earthtally.models.detection.network import RawDetector
 from earthtally.models.devices import best_device
 from earthtally.models.engines.choice import loaded
 from earthtally.sources.labels import read_labels
@@ -142,8 +142,8 @@ def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool
         )
     }
 
-    side = 1024
-    windows = [(None, read(scene)[:side, :side].copy())] * round(pixels / side**2)
+    side = 1536
+    windows = [(None, read(scene)[:side, :side].copy())] * (2 * round(pixels / side**2 / 2))
     network = timed(lambda: sum(1 for _ in engine.run(windows)), 3)[0] * pixels / (len(windows) * side**2)
     with rasterio.Env(GDAL_CACHEMAX=0):
         reading = timed(lambda: rasterio.open(scene).read(), 3)[0]
@@ -166,7 +166,8 @@ def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool
     if at_scale:
         repeated(scene, 5 * grid.width, 2 * grid.height, folder / "ten.vrt")
         tenfold = timed(lambda: scan_again(study(folder, text.format("ten.vrt"))))[0]
-        print(f"Ten times the area: {tenfold:.1f} s, {tenfold / ours:.1f} times the time")
+        share = 10 * (network + reading) / tenfold
+        print(f"Ten times the area: {tenfold:.1f} s, {tenfold / ours:.1f} times the time, {share:.0%} of the limit")
         repeated(scene, 30_000, 30_000, folder / "huge.vrt")
         study(folder, text.format("huge.vrt"))
         seconds, peak = process(EARTHTALLY, "run", "--only", "detections", cwd=folder)

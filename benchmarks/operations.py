@@ -84,7 +84,8 @@ def in_dagster(folder: Path, what: str) -> None:
 
 
 def main(folder: Path, cells: int) -> None:
-    from earthtally.models.detection.network import build, save
+    from earthtally.models.detection.architectures import build
+    from earthtally.models.detection.checkpoints import save
 
     plan = study(
         folder,

@@ -7,9 +7,12 @@ import polars as pl
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from ..core import ground
 from ..core.cells import cell_bounds
 from .canvas import BLUE, ORANGE, PALETTE, draw_boxes, list_height, panels
 from .views import Views
+
+MAP_CELLS = 70
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,14 @@ def coverage_map(views: Views, imagery: str, detector: str) -> Figure | None:
         return None
     bounds = np.array([cell_bounds(cell) for cell in rows["cell"]])
     figure, (axes,) = panels(height=3.4, width=6)
-    draw_boxes(axes, bounds, rows["area_m2"].to_numpy() / 1e6, "km² observed", clim=(0, None), edgecolors="face", lw=2)
+    # Cells that lie far apart would be too small to see, so they are drawn larger.
+    too_small = max(
+        0, max(np.ptp(ground.unbroken(bounds[:, 0])), np.ptp(bounds[:, 1])) / MAP_CELLS - (bounds[0, 2] - bounds[0, 0])
+    )
+    bounds += too_small / 2 * np.array([-1, -1, 1, 1])
+    draw_boxes(
+        axes, bounds, rows["area_m2"].to_numpy() / 1e6, "km² observed", clim=(0, None), edgecolors="face", lw=0.5
+    )
     axes.set_title("Ground observed in each cell")
     return figure
 

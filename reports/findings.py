@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -38,7 +39,7 @@ def _detection(views: Views) -> Iterator[Finding]:
 
 def _poverty(views: Views) -> Iterator[Finding]:
     for row in views.rows("poverty_scores", is_headline=True).to_dicts():
-        model = f"In {row['survey']}, {row['model']} on {row['feature_set']}"
+        model = f"In {row['survey']}, the model ({row['model']}, on the features {row['feature_set']})"
         text = f"{model} explains {row['r2']:.0%} of the differences among {row['n']:,} clusters that it had not seen."
         if row["r2"] <= 0:
             text = f"{model} predicts {row['n']:,} unseen clusters no better than their average does."
@@ -58,12 +59,13 @@ def _fairness(views: Views) -> Iterator[Finding]:
         comparable = rows.filter("is_comparable")
         lead = (comparable if comparable.height else rows).sort("p_value", nulls_last=True).row(0, named=True)
         clear = comparable.filter(pl.col("p_holm") < 0.05).height
-        text = f"In the audit {audit}, {clear} of {rows.height} tests show a gap between comparable groups. "
-        limit = f"In {rows.height - comparable.height} tests the groups cannot be compared. " * (
-            comparable.height < rows.height
-        )
+        text = f"In the audit {audit}, {clear} of {rows.height} tests show a gap between comparable groups. The test "
+        text += f"with the most evidence reads: “{lead['summary']}” Asked the other way round, whether the same "
+        text += f"prediction means the same for both: “{lead['calibration_summary']}”"
+        unlike = rows.height - comparable.height
+        limit = f"In {unlike} tests the groups cannot be compared. " if unlike else ""
         limit += "An imperfect model can show a gap merely because the group is poorer, or the survey noisy."
-        yield Finding("Fairness", text + ("The clearest: " if clear else "The nearest: ") + lead["summary"], limit)
+        yield Finding("Fairness", text, limit)
 
 
 def _destruction(views: Views) -> Iterator[Finding]:
@@ -76,14 +78,12 @@ def _destruction(views: Views) -> Iterator[Finding]:
                 text += (
                     f" Allowing for misses and false alarms, about {row['estimated_destroyed']:,.0f} are ({interval})."
                 )
-            limit = "Unvalidated: the site has no test labels of both kinds, so these flags may be far off."
-            if row["is_validated"]:
-                right = (
-                    "nothing was flagged" if row["precision"] is None else f"{row['precision']:.0%} of flags were right"
-                )
-                limit = f"On test ground {right}, and {row['recall'] or 0:.0%} of destroyed patches were flagged."
-            yield Finding(
-                "Destruction",
-                text,
-                limit + " A person should verify flags, and later images revise the last two dates.",
-            )
+            yield Finding("Destruction", text, _limit_of_flags(row))
+
+
+def _limit_of_flags(row: dict[str, Any]) -> str:
+    limit = "Unvalidated: the site has no test labels of both kinds, so these flags may be far off."
+    if row["is_validated"]:
+        right = "nothing was flagged" if row["precision"] is None else f"{row['precision']:.0%} of flags were right"
+        limit = f"On test ground {right}, and {row['recall'] or 0:.0%} of destroyed patches were flagged."
+    return limit + " A person should verify flags, and later images revise the last two dates."

@@ -63,6 +63,8 @@ class Mosaic:
                 seen &= wanted
                 if (cloud := self.masks.get(self.scenes[index].name)) is not None:
                     seen &= ~_inside(cloud, grid, outline)
+                if seen.all():  # The usual case, which needs no copying.
+                    return Pixels(grid, colours, np.broadcast_to(np.int32(index), seen.shape))
                 cv2.copyTo(colours, seen.view(np.uint8), rgb)
                 np.copyto(source, index, where=seen)
                 wanted ^= seen

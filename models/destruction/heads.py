@@ -14,10 +14,9 @@ MEASURES = 2 * COLOUR + 2 * len(PARTS)
 class Head(nn.Module):
     """Takes patches × (before, after) × rows × columns × channels, and gives each patch's log odds."""
 
-    def loss(self, pairs: torch.Tensor, ruins: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The loss and the log odds. `ruins` is 1 at each spot of each patch that holds a destroyed building."""
-        odds = self(pairs)
-        return functional.binary_cross_entropy_with_logits(odds, ruins.amax((1, 2))), odds
+    def loss(self, pairs: torch.Tensor, ruins: torch.Tensor) -> torch.Tensor:
+        """`ruins` is 1 at each spot of each patch that holds a destroyed building."""
+        return functional.binary_cross_entropy_with_logits(self(pairs), ruins.amax((1, 2)))
 
 
 class SiameseHead(Head):
@@ -27,26 +26,25 @@ class SiameseHead(Head):
     patch's edge a ruin is on. They err differently, and their mean ranks better than either.
     """
 
-    def __init__(self, is_turned: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.is_turned = is_turned
         self.scale = nn.BatchNorm2d(sum(CHANNELS), affine=False)
         self.readers = nn.ModuleList([_Reader(), _Reader()])
 
     def forward(self, pairs: torch.Tensor) -> torch.Tensor:
-        return self._spots(pairs, self.is_turned).flatten(2).logsumexp(2).mean(0)
+        return self._spots(pairs).flatten(2).logsumexp(2).mean(0)
 
-    def loss(self, pairs: torch.Tensor, ruins: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        spots = self._spots(pairs, also_turned=False)
+    def loss(self, pairs: torch.Tensor, ruins: torch.Tensor) -> torch.Tensor:
+        spots = self._spots(pairs)
         odds, mismatch = spots.flatten(2).logsumexp(2), functional.binary_cross_entropy_with_logits
         of_patches = mismatch(odds, ruins.amax((1, 2)).expand_as(odds), reduction="sum")
-        return (of_patches + mismatch(spots[1], ruins, reduction="sum")) / len(pairs), odds.mean(0)
+        return (of_patches + mismatch(spots[1], ruins, reduction="sum")) / len(pairs)
 
-    def _spots(self, pairs: torch.Tensor, also_turned: bool) -> torch.Tensor:
+    def _spots(self, pairs: torch.Tensor) -> torch.Tensor:
         """Readings × patches × rows × columns of log odds, whose odds add up to the patch's."""
         features = self.scale(pairs.flatten(0, 1).permute(0, 3, 1, 2).float())
         measures = _change(features[0::2], features[1::2])
-        spots = torch.cat([reader(features, measures, also_turned) for reader in self.readers])
+        spots = torch.cat([reader(features, measures) for reader in self.readers])
         return spots - np.log(spots.shape[2] * spots.shape[3])
 
 
@@ -57,11 +55,11 @@ class _Reader(nn.Module):
         self.scale_measures = nn.BatchNorm2d(MEASURES)
         self.compare = nn.Sequential(nn.Conv2d(3 * width + MEASURES, width, 3), nn.ReLU(), nn.Conv2d(width, 1, 1))
 
-    def forward(self, features: torch.Tensor, measures: torch.Tensor, also_turned: bool) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
         both = self.embed(features)
         before, after = both[0::2], both[1::2]
         evidence = torch.cat([before, after, (after - before).abs(), 3 * self.scale_measures(measures)], 1)
-        views = [evidence, evidence.flip(2, 3)] if also_turned else [evidence]
+        views = [evidence] if self.training else [evidence, evidence.flip(2, 3)]
         return torch.stack([self.compare(view)[:, 0] for view in views])
 
 

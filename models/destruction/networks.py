@@ -52,7 +52,7 @@ class Settings:
 
 
 def new_head(settings: Settings) -> Head:
-    return SiameseHead(**settings.head) if settings.has_backbone else PaperCnn(settings.input_px, **settings.head)
+    return SiameseHead() if settings.has_backbone else PaperCnn(settings.input_px, **settings.head)
 
 
 def logits(head: Head, pairs: np.ndarray) -> np.ndarray:

@@ -19,8 +19,6 @@ MAX_PAIRS_PER_CLASS = 20_000
 BATCH = 64
 DESTROYED_PER_BATCH = 16
 UNCHANGED_PER_BATCH = 4
-HARD_PER_BATCH = 24
-UNTRIED_SCORE = 0.02
 PASSES = 12
 STEPS = (150, 400)
 RATE = 2e-3
@@ -77,51 +75,39 @@ def stage_examples(batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
 def train_heads(settings: Settings, examples: Examples) -> tuple[Settings, list[Head]]:
     """What is searched is judged on the training folds that a head left out. Test ground plays no part."""
     steps = int(np.clip(PASSES * examples.labels.sum() / DESTROYED_PER_BATCH, *STEPS))
-
-    def heads(design: Settings, length: int, hard: int = 0) -> tuple[Settings, list[Head]]:
-        return design, [_train(design, examples, fold, length, hard) for fold in range(FOLDS)]
-
     if settings.has_backbone:
-        # Sharp imagery with many ruins repays long training on its hardest patches, as they lie. With coarse imagery
-        # or few ruins, that learns the labels' noise.
-        brief = heads(replace(settings, head={"is_turned": True}), steps)
-        thorough = heads(replace(settings, head={"is_turned": False}), 3 * steps, HARD_PER_BATCH)
-        return max(brief, thorough, key=lambda tried: _validate(tried[1], examples))
+        # Sharp imagery repays long training, while on coarse imagery it learns the labels' noise.
+        tried = [[_train(settings, examples, fold, length) for fold in range(FOLDS)] for length in (steps, 3 * steps)]
+        return settings, max(tried, key=lambda heads: _validate(heads, examples))
     family = [replace(settings, head=head) for head in CNN_SEARCH]
-    return heads(max(family, key=lambda each: _validate([_train(each, examples, 0, steps // 2, 0)], examples)), steps)
+    settings = max(family, key=lambda each: _validate([_train(each, examples, 0, steps // 2)], examples))
+    return settings, [_train(settings, examples, fold, steps) for fold in range(FOLDS)]
 
 
-def _train(settings: Settings, examples: Examples, left_out: int, steps: int, hard: int) -> Head:
-    """`hard` of each batch's intact patches are drawn by how high they last scored."""
+def _train(settings: Settings, examples: Examples, left_out: int, steps: int) -> Head:
     torch.manual_seed(left_out)
     random, device = np.random.default_rng(left_out), best_device()
     head = new_head(settings).to(device)
     intact, destroyed = (np.flatnonzero((examples.labels == label) & (examples.folds != left_out)) for label in (0, 1))
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=steps)
-    last_score, real = np.full(len(examples.labels), UNTRIED_SCORE), BATCH - UNCHANGED_PER_BATCH
     with torch.backends.cudnn.flags(enabled=True, deterministic=True):
         for _ in track(range(steps), f"Training head {left_out + 1}", steps):
-            chance = np.sqrt(last_score[intact] + 1e-6)
             rows = np.r_[
-                random.choice(destroyed, DESTROYED_PER_BATCH),
-                random.choice(intact, hard, p=chance / chance.sum()),
-                random.choice(intact, BATCH - DESTROYED_PER_BATCH - hard),
+                random.choice(destroyed, DESTROYED_PER_BATCH), random.choice(intact, BATCH - DESTROYED_PER_BATCH)
             ]
             pairs = np.asarray(examples.pairs[rows])
             # A place beside itself is not destroyed, however much it looks like the places that later were.
-            pairs[real:] = pairs[:UNCHANGED_PER_BATCH, :1]
-            batch, ruins = torch.from_numpy(pairs).to(device), torch.from_numpy(examples.ruins[rows]).to(device)
-            if settings.head.get("is_turned", True):
-                turns = int(random.integers(4))
-                batch, ruins = batch.rot90(turns, (2, 3)), ruins.rot90(turns, (1, 2))
-                batch, ruins = (batch.flip(2), ruins.flip(1)) if random.random() < 0.5 else (batch, ruins)
-            loss, odds = head.loss(batch, ruins.float())
+            pairs[BATCH - UNCHANGED_PER_BATCH :] = pairs[:UNCHANGED_PER_BATCH, :1]
+            turns = int(random.integers(4))
+            batch = torch.from_numpy(pairs).to(device).rot90(turns, (2, 3))
+            ruins = torch.from_numpy(examples.ruins[rows]).to(device).rot90(turns, (1, 2)).float()
+            if random.random() < 0.5:
+                batch, ruins = batch.flip(2), ruins.flip(1)
             optimiser.zero_grad()
-            loss.backward()
+            head.loss(batch, ruins).backward()
             optimiser.step()
             schedule.step()
-            last_score[rows[:real]] = odds[:real].detach().sigmoid().cpu().numpy()
     return head.eval()
 
 

@@ -17,8 +17,8 @@ from ...core.files import written_aside
 from ...core.progress import log, track
 from ...core.threads import cores, map_ahead
 from ..devices import best_device
+from .architectures import build
 from .crops import Crops, Sample
-from .network import build
 
 BATCH = 8
 LEARNING_RATE = 2e-3

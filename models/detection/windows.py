@@ -7,12 +7,10 @@ import shapely
 
 from .boxes import ANGLE, HEIGHT, SAME_OBJECT_IOU, SCORE, WIDTH, X, bounds, overlap, rectangles, survivors
 
-CORE_PX = 960
+MAX_CORE_PX = 1472
 MARGIN_PX = 32
 MULTIPLE_PX = 64  # The coarsest stride of any Ultralytics network.
-HALO_PX = (
-    160  # Scanned beyond a cell's edge, so that an object up to twice this long is whole in the cell that owns it.
-)
+HALO_PX = 160  # Read beyond a cell's edge, so that an object up to twice this long is whole in the cell that owns it.
 SLACK_PX = 6  # How far two windows may disagree about an object's centre or edge.
 
 Bounds = tuple[int, int, int, int]
@@ -27,12 +25,15 @@ class Window:
 
 
 def plan_windows(extent: shapely.Geometry) -> list[Window]:
-    """Windows on a fixed lattice, each shrunk to the part of the extent that it holds."""
+    """The fewest windows of one size that tile the extent's bounds, each shrunk to the part that it holds."""
     if shapely.is_empty(extent):
         return []
-    left, top, right, bottom = np.floor(shapely.bounds(extent) / CORE_PX).astype(int)
-    rows, columns = np.mgrid[top : bottom + 1, left : right + 1].reshape(2, -1) * CORE_PX
-    cores = np.column_stack([columns, rows, columns + CORE_PX, rows + CORE_PX])
+    low, high = shapely.bounds(extent).reshape(2, 2)
+    low = np.floor(low / MARGIN_PX) * MARGIN_PX
+    count = np.ceil((high - low) / MAX_CORE_PX).clip(1)
+    side = np.ceil((high - low) / count / MULTIPLE_PX).clip(1) * MULTIPLE_PX
+    corners = low + side * np.mgrid[: count[1], : count[0]].reshape(2, -1)[::-1].T
+    cores = np.hstack([corners, corners + side]).astype(int)
     cores = cores[shapely.area(shapely.intersection(rectangles(cores), extent)) > 0.25]
     full = cores + MARGIN_PX * np.array([-1, -1, 1, 1])
     held = shapely.bounds(shapely.intersection(rectangles(full), extent))

@@ -124,7 +124,8 @@ def test_the_nearest_date_wins_and_another_scene_fills_its_cloud(tmp_path, scan)
 
 
 def test_obb_weights_give_rotated_boxes(tmp_path, scan):
-    from earthtally.models.detection.network import layout, save  # isort: skip (sets Ultralytics' environment first)
+    from earthtally.models.detection.architectures import layout  # isort: skip (sets Ultralytics' environment first)
+    from earthtally.models.detection.checkpoints import save  # isort: skip (sets Ultralytics' environment first)
     from ultralytics.nn.tasks import OBBModel
 
     plan = layout("tiny") | {"nc": 1}

@@ -31,11 +31,11 @@ def scanned(outcomes, result="written"):
 
 
 def change_weights(study):
-    from earthtally.models.detection import network
+    from earthtally.models.detection import checkpoints
 
-    model = network.load_checkpoint(str(study / "weights.pt"))[0]
+    model = checkpoints.load_checkpoint(str(study / "weights.pt"))[0]
     model.model[-1].cv3[0][-1].bias.data += 0.25
-    network.save(model, study / "weights.pt", model.parent_classes)
+    checkpoints.save(model, study / "weights.pt", model.parent_classes)
 
 
 def test_a_copy_a_touch_and_a_renamed_survey_make_nothing_stale(study):

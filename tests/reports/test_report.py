@@ -60,4 +60,4 @@ def test_a_report_of_stale_or_no_results_says_so(tmp_path):
     survey_rows(seed=1).write_csv(tmp_path / "survey.csv")
     cli("report", cwd=tmp_path)
     page = (tmp_path / "lake/report.html").read_text(encoding="utf-8")
-    assert "out of date" in page and "table changed" in page and "linear on own explains" in page
+    assert "out of date" in page and "table changed" in page and "(linear, on the features own) explains" in page

@@ -9,9 +9,10 @@ import torch
 from earthtally.core.errors import EarthtallyError
 from earthtally.demo.drawing import Thing, draw_scene, scatter, utm_grid
 from earthtally.models.detection import training
+from earthtally.models.detection.architectures import build
 from earthtally.models.detection.boxes import SCORE, bounds, distinct_boxes
+from earthtally.models.detection.checkpoints import RawDetector, save
 from earthtally.models.detection.crops import Crops, Sample, outlines_of
-from earthtally.models.detection.network import RawDetector, build, save
 from earthtally.models.engines import choice
 from earthtally.models.engines.running import TorchEngine, plain_engine
 

@@ -13,7 +13,10 @@ from earthtally.models.detection.boxes import bounds, distinct_boxes
 from earthtally.models.detection.scanning import scan
 from earthtally.models.detection.windows import plan_windows
 
-GRID = utm_grid(460_000, 112_000, 2100, 2100)
+SIDE = 2100
+GRID = utm_grid(460_000, 112_000, SIDE, SIDE)
+WINDOWS = plan_windows(shapely.box(0, 0, SIDE, SIDE))
+SEAM = WINDOWS[0].core[2]
 
 
 class Colours:
@@ -38,16 +41,27 @@ def found_in(planted):
         rgb = image[top : top + grid.height, left : left + grid.width]
         return Pixels(grid, rgb, np.zeros(rgb.shape[:2], np.int32))
 
-    result = scan(GRID, plan_windows(shapely.box(0, 0, 2100, 2100)), read, Colours())
+    result = scan(GRID, WINDOWS, read, Colours())
     assert result.area_m2 == pytest.approx(1050**2, rel=0.002)
     return sorted(map(tuple, bounds(result.boxes).round().astype(int).tolist()))
 
 
 @settings(max_examples=20)
-@given(st.integers(660, 1000), st.integers(660, 1000), st.integers(8, 300), st.integers(8, 300))
+@given(st.integers(SEAM - 300, SEAM + 40), st.integers(SEAM - 300, SEAM + 40), st.integers(8, 300), st.integers(8, 300))
 def test_an_object_of_any_size_near_a_corner_of_four_windows_counts_once(left, top, width, height):
+    assert len(WINDOWS) == 4
     planted = [(left, top, left + width, top + height)]
     assert found_in(planted) == planted
+
+
+@given(st.tuples(*[st.floats(-200, 9000)] * 2, *[st.floats(1, 9000)] * 2))
+def test_cores_tile_any_extent_and_each_is_read_with_its_margin(place):
+    extent = shapely.box(*place[:2], place[0] + place[2], place[1] + place[3])
+    cores, reads = (
+        shapely.box(*np.transpose([getattr(w, part) for w in plan_windows(extent)])) for part in ("core", "read")
+    )
+    assert shapely.area(shapely.intersection(cores, extent)).sum() == pytest.approx(extent.area, abs=1)
+    assert shapely.covers(reads, shapely.intersection(shapely.buffer(cores, 31), extent)).all()
 
 
 def test_an_object_longer_than_a_window_counts_once():
@@ -56,7 +70,7 @@ def test_an_object_longer_than_a_window_counts_once():
 
 @pytest.mark.parametrize("shift", range(0, 14, 3))
 def test_touching_huts_on_a_seam_stay_apart(shift):
-    planted = [(left, 950, left + 14, 966) for left in range(800 + shift, 1100, 14)]
+    planted = [(left, SEAM - 10, left + 14, SEAM + 6) for left in range(SEAM - 160 + shift, SEAM + 140, 14)]
     assert found_in(planted) == planted
 
 
