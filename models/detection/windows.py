@@ -44,9 +44,14 @@ def plan_windows(extent: shapely.Geometry) -> list[Window]:
 
 
 def claimed(boxes: np.ndarray, window: Window) -> np.ndarray:
-    """Which of a window's boxes are centred in its core, or so near that a neighbour might not claim them."""
+    """Which of a window's boxes are centred in its core, or so near that a neighbour might not claim them.
+
+    A window that is rounded up sees past its margin. Only the part of a box within the margin counts here.
+    """
     core = np.array(window.core)
-    return np.all((boxes[:, :2] >= core[:2] - SLACK_PX) & (boxes[:, :2] < core[2:] + SLACK_PX), axis=1)
+    edges = bounds(boxes).clip(np.tile(core[:2] - MARGIN_PX, 2), np.tile(core[2:] + MARGIN_PX, 2))
+    centres = (edges[:, :2] + edges[:, 2:]) / 2
+    return np.all((centres >= core[:2] - SLACK_PX) & (centres < core[2:] + SLACK_PX), axis=1)
 
 
 def join_windows(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from earthtally.core.grid import Pixels
@@ -48,13 +48,14 @@ def found_in(planted):
 
 @settings(max_examples=20)
 @given(st.integers(SEAM - 300, SEAM + 40), st.integers(SEAM - 300, SEAM + 40), st.integers(8, 300), st.integers(8, 300))
+@example(788, SEAM - 44, 8, 120)
 def test_an_object_of_any_size_near_a_corner_of_four_windows_counts_once(left, top, width, height):
     assert len(WINDOWS) == 4
     planted = [(left, top, left + width, top + height)]
     assert found_in(planted) == planted
 
 
-@given(st.tuples(*[st.floats(-200, 9000)] * 2, *[st.floats(1, 9000)] * 2))
+@given(st.tuples(*[st.integers(-200, 9000)] * 2, *[st.integers(1, 9000)] * 2))
 def test_cores_tile_any_extent_and_each_is_read_with_its_margin(place):
     extent = shapely.box(*place[:2], place[0] + place[2], place[1] + place[3])
     cores, reads = (
