@@ -13,6 +13,7 @@ import dagster as dg
 from filelock import Timeout
 
 from ..assets.mechanism.plan import Plan
+from ..core.errors import EarthtallyError, one_line
 from ..core.files import written_aside
 from ..storage.lake import Lake
 
@@ -30,7 +31,11 @@ def open_instance(lake: Lake) -> dg.DagsterInstance:
         if not settings.exists():
             with written_aside(settings) as aside:
                 aside.write_bytes(Path(__file__).with_name("dagster.yaml").read_bytes())
-        instance = dg.DagsterInstance.from_config(str(home_of(lake)))
+        try:
+            instance = dg.DagsterInstance.from_config(str(home_of(lake)))
+        except Exception as error:  # A user's own settings may name a missing package, variable or server.
+            cause = one_line(error).rpartition("Error: ")[2]
+            raise EarthtallyError(f"Dagster cannot start with {settings}: {cause}") from None
         fail_dead_runs(instance, lake)
     return instance
 

@@ -73,3 +73,10 @@ def test_prune_lists_before_it_deletes(tmp_path):
     assert sorted(tmp_path.glob("lake/aside/*/*")) == kept
     cli("prune", "--yes", cwd=tmp_path)
     assert not list(tmp_path.glob("lake/aside/*/*")) and build(tmp_path) == {}
+
+
+def test_dagster_settings_that_cannot_be_used_are_named(tmp_path):
+    (column_study(tmp_path) / "lake/dagster").mkdir(parents=True)
+    (tmp_path / "lake/dagster/dagster.yaml").write_text("storage:\n  sqlite:\n    base_dir:\n      env: NOT_SET\n")
+    (line,) = cli("run", cwd=tmp_path, ok=False).stderr.splitlines()
+    assert "dagster.yaml" in line and "NOT_SET" in line
