@@ -34,7 +34,7 @@ def open_instance(lake: Lake) -> dg.DagsterInstance:
         try:
             instance = dg.DagsterInstance.from_config(str(home_of(lake)))
         except Exception as error:  # A user's own settings may name a missing package, variable or server.
-            cause = one_line(error).rpartition("Error: ")[2]
+            cause = one_line(error).rpartition("Error: ")[2].partition(" Stack Trace")[0]
             raise EarthtallyError(f"Dagster cannot start with {settings}: {cause}") from None
         fail_dead_runs(instance, lake)
     return instance

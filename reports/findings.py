@@ -22,15 +22,18 @@ def findings(views: Views) -> list[Finding]:
 
 def _detection(views: Views) -> Iterator[Finding]:
     query = """
-        SELECT imagery, detector, sum(area_m2) / 1e6 AS km2, any_value(counts.n) AS n
+        SELECT imagery, detector, sum(area_m2) / 1e6 AS km2, any_value(counts.n) AS n, min_score
         FROM coverage
+        JOIN detectors USING (detector)
         LEFT JOIN (SELECT imagery, detector, count(*) AS n FROM counted_objects GROUP BY ALL) AS counts
             USING (imagery, detector)
         GROUP BY ALL ORDER BY ALL
     """
-    for imagery, detector, km2, count in views.query(query).rows():
-        text = f"The detector {detector} counts {count or 0:,} objects in {km2:,.2f} km² of {imagery}."
-        limit = "Its accuracy is unmeasured, since the study gives it no test labels."
+    for imagery, detector, km2, count, min_score in views.query(query).rows():
+        text = f"The detector {detector} counts {count or 0:,} objects in {km2:,.2f} km² of {imagery}"
+        text += f", at a score of {min_score:g} or more."
+        limit = "Its accuracy is unmeasured, since the study gives it no test labels. That threshold was not chosen "
+        limit += "for it, and may leave out most objects: compare the sample windows below with what you see in them."
         for row in views.rows("detector_scores", detector=detector, class_name="all").drop_nulls("ap50").to_dicts():
             found = f"finds {row['recall_at_min_score']:.0%} of an average class (AP50 {row['ap50']:.2f})"
             limit = f"On labelled {row['scored_on']} ground it {found}. It may do worse on other ground."

@@ -50,6 +50,8 @@ def describe_scene(path: Path, name: str, bands: list[int] | None, bands_key: st
             chosen = choose_bands(raster, name, bands, bands_key)
             return Scene(path, name, grid, chosen, measure_stretch(raster, chosen), date_in_path(name))
     except RasterioError as error:
+        if path.is_dir():
+            raise EarthtallyError(f'{name} is a folder. Name the images in it, as in "{name}/**/*.tif".') from None
         raise UnreadableSceneError(name, error) from None
 
 

@@ -54,8 +54,9 @@ def require_usable(clusters: pl.DataFrame, survey: Survey) -> None:
     if usable.height < MIN_CLUSTERS:
         reasons = clusters["excluded"].drop_nulls().value_counts(sort=True).rows()
         left_out = "".join(f"; {count} left out: {reason}" for reason, count in reasons)
+        hint = f" Each box is {survey.box_km:g} km wide ({survey.key('box_km')})." if "its box" in left_out else ""
         raise EarthtallyError(
-            f"{survey.key()} has {usable.height} usable clusters, and needs {MIN_CLUSTERS}{left_out}."
+            f"{survey.key()} has {usable.height} usable clusters, and needs {MIN_CLUSTERS}{left_out}.{hint}"
         )
     if usable["target"].round_sig_figs(12).n_unique() == 1:
         raise EarthtallyError(

@@ -26,6 +26,7 @@ def test_init_writes_a_study_that_runs_and_never_overwrites(tmp_path):
         ('"cons"', '"con"', 'survey.csv has no column "con" (surveys.hamlets.target). Did you mean "cons"?'),
         ('"survey.csv"', '"lsms.csv"', 'No file matches "lsms.csv" (surveys.hamlets.table)'),
         ('"weights.pt"', '"survey.csv"', "survey.csv is not an Ultralytics checkpoint"),
+        ("imagery/*.tif", "imagery", 'imagery is a folder. Name the images in it, as in "imagery/**/*.tif"'),
         ("box_km", "boxkm", 'Did you mean "box_km"?'),
     ],
 )
