@@ -83,12 +83,8 @@ def shap_interactions(survey: Survey, plan: Plan) -> pl.DataFrame:
 )
 def threshold_sweep(survey: Survey, plan: Plan) -> pl.DataFrame:
     data = training(survey, plan)
-    bounds, cells, validation, rows = (
-        cluster_bounds(data.clusters, survey),
-        cluster_cells(survey, plan),
-        data.validation(),
-        [],
-    )
+    bounds, cells = cluster_bounds(data.clusters, survey), cluster_cells(survey, plan)
+    validation, rows = data.validation(), []
     for detector in plan.study.detectors_of(survey.imagery):
         name = f"{detector.name}.parent.counts"
         swept = detector_sets(survey, detector, data.ids, bounds, cells, THRESHOLDS, plan)

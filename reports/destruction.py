@@ -43,7 +43,8 @@ def timeline(views: Views, site: str) -> Figure | None:
     dates, estimate, low, high = (rows[name].to_numpy() for name in ("date", "estimated_destroyed", "low", "high"))
     figure, (axes,) = panels()
     axes.vlines(dates, low, high, BLUE, alpha=0.4, lw=3)
-    axes.plot(dates, estimate, "o-", ms=3, color=BLUE, label="Estimated, with 90% interval")
+    label = "Estimated, with 90% interval" if rows["low"].count() else "Estimated, unvalidated"
+    axes.plot(dates, estimate, "o-", ms=3, color=BLUE, label=label)
     axes.plot(dates, rows["n_flagged"].to_numpy(), "s--", ms=3, color=ORANGE, label="Flagged")
     if len(dates) == 1:
         axes.set_xticks(dates, [str(dates[0])])

@@ -30,9 +30,8 @@ def newest_wins(releases: Sequence[pl.DataFrame], snap_days: int) -> pl.DataFram
     points = points.join(rounds(points["date"], snap_days), on="date", maintain_order="left")
     east_m, north_m = ground.metres_per_degree(np.median(points["lat"].to_numpy()))
     spots = points.select(pl.col("lon") * float(east_m), pl.col("lat") * float(north_m), pl.col("first").cast(pl.Int32))
-    pairs = KDTree(spots.to_numpy()).query_pairs(
-        SAME_POINT_M, output_type="ndarray"
-    )  # Another round is 1 or more away.
+    # Dates count as metres here, so another round is always too far away.
+    pairs = KDTree(spots.to_numpy()).query_pairs(SAME_POINT_M, output_type="ndarray")
     age = points["age"].to_numpy()
     superseded = pairs[age[pairs[:, 0]] > age[pairs[:, 1]], 0]
     return points.filter(~np.isin(np.arange(points.height), superseded)).drop("age", "first", "last")

@@ -154,3 +154,13 @@ def test_an_undated_image_is_named(tmp_path, monkeypatch):
     shutil.copyfile(small_city(tmp_path, monkeypatch) / "images/2020-01-01.tif", tmp_path / "images/latest.tif")
     with pytest.raises(EarthtallyError, match=re.escape("images/latest.tif has no date")):
         build(tmp_path)
+
+
+def test_a_site_that_has_only_its_baseline_waits_for_an_image(city):
+    write_city(city / "town", np.random.default_rng(9), across=8)
+    with (city / "earthtally.toml").open("a") as file:
+        file.write('[sites.town]\nimages = "town/images/2020-01-*.tif"\n')
+    assert ("patch_networks", "study") not in build(city, skip=())
+    sites = "SELECT site, count(DISTINCT patch_id) FROM {} GROUP BY ALL"
+    assert dict(query(city, sites.format("patches")).rows()) == {"city": 1600, "town": 64}
+    assert dict(query(city, sites.format("destruction_panel")).rows()) == {"city": 1600}
