@@ -16,11 +16,7 @@ MAX_ERRORS_SHOWN = 10
 def run_study(plan: Plan, only: list[str]) -> None:
     steps = _chosen(plan, only)
     _check_inputs(steps, plan)
-    if any(plan.orphans(step) for step in plan.all_steps):
-        with plan.lake.writing():
-            plan = plan.again()
-            set_aside_orphans(plan, plan.all_steps)
-    publish(plan)
+    plan = _settled(plan)
     if not any(_late(steps, plan).values()):
         log.info("Everything is fresh." if steps else "The study has no sections yet, so there is nothing to make.")
         return
@@ -28,7 +24,7 @@ def run_study(plan: Plan, only: list[str]) -> None:
     from ..dagster_project.in_process import run_steps
 
     plan, failures = run_steps(steps, plan)
-    publish(plan)
+    plan = _settled(plan)
     late = [(step, key) for step, keys in _late(steps, plan).items() for key in keys]
     if not late:
         log.info("Done. The lake is at %s", plan.lake.root)
@@ -52,6 +48,16 @@ def list_work(plan: Plan, only: list[str]) -> None:
         print(line)
     if not late:
         print("Everything is fresh.")
+
+
+def _settled(plan: Plan) -> Plan:
+    """Have the views show all that the study has made, and nothing else."""
+    if plan.lake.unpacked_regions() or any(plan.orphans(step) for step in plan.all_steps):
+        with plan.lake.writing():
+            plan = plan.again()
+            set_aside_orphans(plan, plan.all_steps)
+    publish(plan)
+    return plan
 
 
 def _late(steps: list[Step], plan: Plan) -> dict[Step, list[str]]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-# Geometries stay WKB, since a DuckDB 1.x client cannot open a catalog that names the GEOMETRY type.
-SETTINGS = "SET enable_geoparquet_conversion = false; SET enable_progress_bar = false"
 
 
 @dataclass(frozen=True)

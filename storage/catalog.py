@@ -11,7 +11,8 @@ import polars as pl
 
 from ..core.errors import EarthtallyError
 from ..core.files import written_aside
-from ..sql import SETTINGS, View, identifier, literal, transform, views
+from ..sql import View, identifier, literal, transform, views
+from .database import WORKING_MEMORY, open_database
 from .lake import NO_ROWS, Lake, digest
 from .packs import catch_up
 from .schema import Table
@@ -24,8 +25,7 @@ def connect(lake: Path | str | Lake) -> duckdb.DuckDBPyConnection:
     lake = lake if isinstance(lake, Lake) else Lake(lake)
     if not lake.exists:
         raise EarthtallyError(f"There is no lake at {lake.root}. Make one with `earthtally run`.")
-    database = duckdb.connect(config={"temp_directory": str(lake.cache / "spill")})
-    database.execute(SETTINGS)
+    database = open_database(lake)
     _create(database, _all_views(lake.create()))
     return database
 
@@ -37,8 +37,8 @@ def refresh_catalog(lake: Lake) -> None:
     if lake.catalog.exists() and marker.exists() and marker.read_text() == signature:
         return
     with written_aside(lake.catalog) as aside:
-        with duckdb.connect() as database:
-            database.execute(f"{SETTINGS}; ATTACH {literal(str(aside))} AS lake (STORAGE_VERSION 'v1.2.0'); USE lake")
+        with open_database(lake) as database:
+            database.execute(f"ATTACH {literal(str(aside))} AS lake (STORAGE_VERSION 'v1.2.0'); USE lake")
             _create(database, wanted)
         aside.chmod(0o444)
     with written_aside(marker) as aside:
@@ -50,9 +50,9 @@ def run_transform(
 ) -> pl.DataFrame:
     """Run one of `sql/transforms` over some partitions of a table."""
     files = [glob.escape(str(lake.path(table, key))) for key in [NO_ROWS, *keys]]
-    with duckdb.connect(config={"temp_directory": str(lake.cache / "spill"), "memory_limit": "3GB"}) as database:
+    with open_database(lake, memory_limit=WORKING_MEMORY) as database:
         # DuckDB guesses the table's size from one file, and may hold all of it in memory. Keep the joins as written.
-        database.execute(f"{SETTINGS}; SET disabled_optimizers = 'join_order,build_side_probe_side'")
+        database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         for alias, frame in frames.items():
             database.register(alias, frame)
         return database.sql(transform(name), params={"files": files, **values}).pl()

@@ -14,7 +14,8 @@ from filelock import Timeout
 
 from ..core.errors import EarthtallyError, one_line
 from ..core.files import replace_when_unread, written_aside
-from ..sql import SETTINGS
+from ..core.progress import log
+from .database import WORKING_MEMORY, open_database
 from .lake import NO_ROWS, Lake, region_of
 from .tables import PACKED
 
@@ -22,8 +23,13 @@ from .tables import PACKED
 def catch_up(lake: Lake) -> None:
     """Finish what a killed run left unpacked, or remake a deleted cache. A run at work does this itself."""
     while not _is_whole(lake) or (lake.unpacked_regions() and os.access(lake.root, os.W_OK)):
-        with suppress(Timeout), lake.writing(wait=False):
-            pack(lake)
+        try:
+            with suppress(Timeout), lake.writing(wait=False):
+                pack(lake)
+        except (EarthtallyError, OSError) as error:
+            if not _is_whole(lake):
+                raise
+            log.warning("The views detections and coverage lack the latest cells. %s", one_line(error))
         if _is_whole(lake):
             return
         time.sleep(0.1)
@@ -56,12 +62,14 @@ def _is_whole(lake: Lake) -> bool:
 
 def _write(lake: Lake, region: str, keys: list[str]) -> None:
     """Coverage is renamed into place last, so that no ground shows as observed before its objects do."""
-    with ExitStack() as renames, duckdb.connect() as database:
-        database.execute(SETTINGS)
+    with ExitStack() as renames, open_database(lake, memory_limit=WORKING_MEMORY) as database:
         for table in reversed(PACKED):
             aside = renames.enter_context(written_aside(lake.pack(table, region), replace=replace_when_unread))
             files = [glob.escape(str(lake.path(table, key))) for key in keys]
             try:
                 database.read_parquet(files, hive_partitioning=False).write_parquet(str(aside), compression="zstd")
             except duckdb.Error as error:
-                raise EarthtallyError(f"The files {table.name}/{region}* cannot be packed: {one_line(error)}") from None
+                raise EarthtallyError(
+                    f"tables/{table.name}/{region}* cannot be packed. If one of them is damaged, delete it and run "
+                    f"again. ({one_line(error)})"
+                ) from None

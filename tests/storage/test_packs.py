@@ -10,6 +10,7 @@ import pytest
 from support import query
 
 from earthtally.core import files
+from earthtally.core.errors import EarthtallyError
 from earthtally.storage.lake import Lake
 from earthtally.storage.packs import pack
 from earthtally.storage.tables.detection import COVERAGE, DETECTIONS
@@ -64,6 +65,15 @@ def test_a_deleted_cache_is_made_again_without_a_cell_that_is_half_written(lake)
     lake.path(COVERAGE, f"i.d.{WEST}").unlink()
     shutil.rmtree(lake.cache)
     assert counts(lake) == {ALSO_WEST: 0}
+
+
+def test_a_pack_that_cannot_be_written_stops_a_run_but_no_reader(lake):
+    write_cell(lake, WEST, 3)
+    damaged = lake.path(DETECTIONS, f"i.d.{WEST}")
+    damaged.write_bytes(b"PAR1" + bytes(200) + damaged.read_bytes()[204:])
+    with pytest.raises(EarthtallyError, match="cannot be packed"):
+        pack(lake)
+    assert counts(lake) == {WEST: 2, ALSO_WEST: 0, EAST: 5}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file leases")

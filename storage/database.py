@@ -1,0 +1,15 @@
+"""DuckDB, as earthtally opens it."""
+
+import duckdb
+
+from .lake import Lake
+
+WORKING_MEMORY = "3GB"
+
+
+def open_database(lake: Lake, **settings: str) -> duckdb.DuckDBPyConnection:
+    """An empty database in memory, which spills into the lake."""
+    database = duckdb.connect(config={"temp_directory": str(lake.cache / "spill"), **settings})
+    # Geometries stay WKB, since a DuckDB 1.x client cannot open a catalog that names the GEOMETRY type.
+    database.execute("SET enable_geoparquet_conversion = false; SET enable_progress_bar = false")
+    return database
