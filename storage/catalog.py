@@ -21,7 +21,7 @@ from .tables.poverty import CLUSTER_FEATURES
 
 
 def connect(lake: Path | str | Lake) -> duckdb.DuckDBPyConnection:
-    """A DuckDB connection with every view of the lake. It takes no lock, and sees new results as they land."""
+    """A DuckDB connection with every view of the lake. It holds no lock, and sees new results as they land."""
     lake = lake if isinstance(lake, Lake) else Lake(lake)
     if not lake.exists:
         raise EarthtallyError(f"There is no lake at {lake.root}. Make one with `earthtally run`.")

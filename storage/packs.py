@@ -7,9 +7,12 @@ made again from them, whole, and replaces the old one in one step.
 import glob
 import os
 import time
+from collections import Counter
 from contextlib import ExitStack, suppress
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import Timeout
 
 from ..core.errors import EarthtallyError, one_line
@@ -18,11 +21,12 @@ from ..core.progress import log
 from .database import WORKING_MEMORY, open_database
 from .lake import NO_ROWS, Lake, region_of
 from .tables import PACKED
+from .tables.detection import COVERAGE
 
 
 def catch_up(lake: Lake) -> None:
     """Finish what a killed run left unpacked, or remake a deleted cache. A run at work does this itself."""
-    while not _is_whole(lake) or (lake.unpacked_regions() and os.access(lake.root, os.W_OK)):
+    while not _is_whole(lake) or (_behind(lake) and os.access(lake.root, os.W_OK)):
         try:
             with suppress(Timeout), lake.writing(wait=False):
                 pack(lake)
@@ -37,7 +41,7 @@ def catch_up(lake: Lake) -> None:
 
 def pack(lake: Lake) -> None:
     """Pack every region in which a cell has changed. The caller holds the lake's writer lock."""
-    is_whole, regions = _is_whole(lake), lake.unpacked_regions()
+    is_whole, regions = _is_whole(lake), _behind(lake)
     if is_whole and not regions:
         return
     members: dict[str, list[str]] = {region: [] for region in regions}
@@ -53,6 +57,19 @@ def pack(lake: Lake) -> None:
         lake.unpacked_mark(region).unlink(missing_ok=True)
     if not is_whole:
         _write(lake, NO_ROWS, [NO_ROWS])
+
+
+def _behind(lake: Lake) -> set[str]:
+    """The regions marked as changed, and those that lost files behind our back, as to `rm`."""
+    cells = Counter(map(region_of, set.intersection(*map(lake.keys, PACKED))))
+    regions = lake.unpacked_regions()
+    for path in lake.pack(COVERAGE, NO_ROWS).parent.glob("*.pack"):
+        try:
+            if pq.read_metadata(path).num_rows > cells[path.stem]:
+                regions.add(path.stem)
+        except (OSError, pa.ArrowInvalid):  # Damaged, or just removed by a run.
+            regions.add(path.stem)
+    return regions
 
 
 def _is_whole(lake: Lake) -> bool:

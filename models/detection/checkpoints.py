@@ -46,6 +46,8 @@ class RawDetector(Network):
             for name in [name for name in dict(head.named_children()) if name.startswith("one2one_")]:
                 setattr(head, name.removeprefix("one2one_"), getattr(head, name))
         head.one2one_cv2, head.export, head.dynamic, head.xyxy = None, True, True, False  # pyright: ignore
+        # At half precision, positions past 1,024 would be rounded to whole pixels.
+        head.dfl.register_forward_hook(lambda _layer, _inputs, distances: distances.float())
         self.model = model.fuse(verbose=False)
         self.classes: list[str] = [str(model.names[index]) for index in range(head.nc)]
         self.parents: dict[str, str | None] | None = getattr(model, "parent_classes", None)

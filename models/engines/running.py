@@ -14,7 +14,7 @@ from ...core.threads import cores, map_ahead
 from ..devices import best_device, one_core_each
 
 T = TypeVar("T")
-GPU_BATCH = 8
+GPU_BATCH = 4
 GPU_FEEDERS = 2
 
 

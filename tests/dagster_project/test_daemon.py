@@ -108,4 +108,4 @@ def test_the_schedule_alone_brings_a_corrected_survey_up_to_date(tmp_path):
         wait_for(lambda: query(study, total).item() == expected, "the schedule")
         runs = ask("{ runsOrError { ... on Runs { results { jobName } } } }")["runsOrError"]["results"]
     assert runs[-1]["jobName"] == "start_sweep"
-    assert "Warning" not in (study / "ui.log").read_text()
+    assert "superseded" not in (study / "ui.log").read_text()

@@ -67,6 +67,13 @@ def test_a_deleted_cache_is_made_again_without_a_cell_that_is_half_written(lake)
     assert counts(lake) == {ALSO_WEST: 0}
 
 
+def test_cells_deleted_by_hand_leave_the_views(lake):
+    for path in lake.root.glob("tables/*/i.d.*"):
+        if ALSO_WEST not in path.name:
+            path.unlink()
+    assert counts(lake) == {ALSO_WEST: 0}
+
+
 def test_a_pack_that_cannot_be_written_stops_a_run_but_no_reader(lake):
     write_cell(lake, WEST, 3)
     damaged = lake.path(DETECTIONS, f"i.d.{WEST}")

@@ -83,6 +83,15 @@ def test_a_fast_back_end_is_used_only_if_it_agrees_and_the_choice_is_kept(weight
     assert tried[1:] == (candidates[:1] if agrees else candidates[:-1])
 
 
+def test_half_precision_keeps_boxes_exact_at_the_far_end_of_a_window(weights):
+    network, rgb = RawDetector(weights), torch.from_numpy(np.tile(roofs(side=128)[:64], (1, 12, 1)))[None]
+    with torch.inference_mode():
+        full = network(rgb)[0]
+        with torch.autocast("cpu", torch.float16):
+            half = network(rgb)[0]
+    assert (half - full)[:4, full[SCORE] > 0.4].abs().max() < 0.1
+
+
 def test_parity_needs_evidence_and_holds_for_each_large_class():
     assert not choice.agrees(np.array([50]), np.array([50]))
     assert not choice.agrees(np.array([550, 450]), np.array([500, 500]))
