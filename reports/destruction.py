@@ -50,7 +50,7 @@ def timeline(views: Views, site: str) -> Figure | None:
         axes.set_xticks(dates, [str(dates[0])])
     axes.set_title("Patches destroyed since the baseline")
     axes.set_ylim(bottom=0)
-    axes.legend()
+    figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 
