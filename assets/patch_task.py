@@ -40,7 +40,7 @@ class SiteScorer:
 
     def score(self, date: datetime.date, after: Mosaic) -> pl.DataFrame:
         tiles, scores = self.tiles(), np.full(self.patches.height, np.nan)
-        engine = self.engine()
+        engine = self.engine(tiles)
         for patches, found in track(self.scores(engine, tiles, after), "Scoring tiles", len(tiles)):
             scores[patches] = found
         backend = pl.lit(engine.name if engine else "torch")
@@ -60,12 +60,11 @@ class SiteScorer:
             lambda seen: (seen[0], network.score(seen[1], folds[seen[0]])), reader.pairs(tiles, after.read)
         )
 
-    def engine(self) -> Engine | None:
+    def engine(self, tiles: list[Tile]) -> Engine | None:
         backbone = _network(self.weights).backbone
-        return backbone and shared_engine(lambda: backbone, self.cache, self.backend, self._trial())
+        return backbone and shared_engine(lambda: backbone, self.cache, self.backend, self._trial(tiles))
 
-    def _trial(self) -> Trial | None:
-        tiles = self.tiles()
+    def _trial(self, tiles: list[Tile]) -> Trial | None:
         if self.patches.height * tiles[0].patch_px ** 2 < MIN_TRIAL_PIXELS:
             return None
         tiles = [tiles[index] for index in np.random.default_rng(0).permutation(len(tiles))]

@@ -30,8 +30,8 @@ def scoring(study_file: Path, lake: Path) -> None:
     plan = open_plan(study_file, lake)
     site = imaged_sites(plan.study)[0]
     date, scorer = site_dates(site, plan)[1][-1], _scorer(site, plan)
-    engine, network, after = scorer.engine(), _network(scorer.weights), mosaic_on(site, date, plan)
     tiles = scorer.tiles()
+    engine, network, after = scorer.engine(tiles), _network(scorer.weights), mosaic_on(site, date, plan)
     tiles = tiles[: np.searchsorted(np.cumsum([len(tile.patches) for tile in tiles]), SCORED_PATCHES) + 1]
     folds, backbone = scorer.patches["fold"].fill_null(-1).to_numpy(), network.backbone.to(best_device())
 
