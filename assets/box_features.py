@@ -9,7 +9,7 @@ import shapely
 from ..core import ground
 from ..core.errors import EarthtallyError, suggest
 from ..models.poverty.features import COMBINED, Features, combine, levels, object_sets, observed
-from ..sources.rasters import sum_over_boxes
+from ..sources.rasters import box_means
 from ..sources.sections import Detector, Survey
 from ..storage.catalog import run_transform
 from ..storage.tables.detection import COVERAGE, DETECTIONS
@@ -42,7 +42,7 @@ def ground_sets(survey: Survey, ids: list[str], bounds: np.ndarray, cells: set[s
         min_score = survey.min_score or detector_row(detector, plan)["min_score"]
         found |= detector_sets(survey, detector, ids, bounds, cells, [min_score], plan)[0]
     for name, files in survey.rasters.items():
-        sums = sum_over_boxes(files, bounds)
+        sums = box_means(files, bounds)
         found[name] = observed(ids, sums.bands, sums.mean, sums.coverage)
     return found
 

@@ -41,6 +41,7 @@ def _check(survey: Survey, plan: Plan) -> None:
     deps=[surveyed_clusters, *scans_under(cluster_cells)],
     after=[SURVEY_SCENES],
     inputs=_inputs,
+    version=2,
     check=_check,
 )
 def cluster_features(survey: Survey, plan: Plan) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -53,16 +54,30 @@ def cluster_features(survey: Survey, plan: Plan) -> tuple[pl.DataFrame, pl.DataF
         sets |= {name: Features.from_rows(rows.filter(feature_set=name), ids) for name in survey.columns}
 
     # A cluster that one set cannot describe is left out of all, so that their scores compare like with like.
-    for name in source_sets(survey, plan):
-        lacking = np.array(ids)[np.isnan(sets[name].values).all(1)].tolist()
+    lacking_in = {
+        name: np.array(ids)[np.isnan(sets[name].values).all(1)].tolist() for name in source_sets(survey, plan)
+    }
+    for name, lacking in lacking_in.items():
         reason = f"no value in {name}" if name in survey.columns else f"under half of its box is observed in {name}"
         unusable = pl.when(pl.col("cluster_id").is_in(lacking)).then(pl.lit(reason))
         clusters = clusters.with_columns(excluded=pl.coalesce("excluded", unusable))
-    require_usable(clusters, survey)
+    require_usable(clusters, survey, _advice(lacking_in, survey))
     sets = with_combined(sets, survey, plan)
     return clusters, pl.concat(
         features.long().with_columns(feature_set=pl.lit(name)) for name, features in sets.items()
     )
+
+
+def _advice(lacking_in: dict[str, list[str]], survey: Survey) -> str:
+    """What may help where too many boxes are unobserved."""
+    name = max(lacking_in, key=lambda name: len(lacking_in[name]))
+    if not lacking_in[name] or name in survey.columns:
+        return ""
+    advice = f"Each box is {survey.box_km:g} km wide ({survey.key('box_km')})."
+    if name in survey.rasters:
+        setting = survey.rasters[name].example("nodata_is_zero = true")
+        advice += f" If the raster has no data wherever it means none, set {setting}."
+    return advice
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from .sites import EACH_SITE
 
 def _read_damage(site: Site, plan: Plan) -> pl.DataFrame:
     releases = [
-        read_damage(path, site.key("damage")).with_columns(release=index)
+        read_damage(path, release).with_columns(release=index)
         for index, release in enumerate(site.damage or [])
         for path in release.file.all()
     ]
@@ -23,7 +23,11 @@ def _read_damage(site: Site, plan: Plan) -> pl.DataFrame:
 @step(
     DAMAGE_LABELS,
     over=EACH_SITE,
-    inputs=lambda site, plan: {"damage": [r.file for r in site.damage], "snap_days": plan.study.destruction.snap_days},
+    inputs=lambda site, plan: {
+        "damage": [[release.file, release.codes] for release in site.damage],
+        "snap_days": plan.study.destruction.snap_days,
+    },
+    version=2,
     when=lambda site: site.damage,
     check=_read_damage,
 )

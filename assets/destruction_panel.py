@@ -12,7 +12,7 @@ from ..models.destruction.labels import label_on
 from ..models.destruction.scores import labelled_rows
 from ..models.destruction.smoothing import REACH_DATES, Lesson, Neighbourhood, Smoother, fit_smoother
 from ..sources.sections import Destruction, Site
-from ..storage.lake import digest
+from ..storage.stamps import digest
 from ..storage.tables import destruction as tables
 from .mechanism.plan import Plan
 from .mechanism.steps import Upstream, step

@@ -17,11 +17,11 @@ from ..sources.sections import Detector, Imagery
 from ..sources.study import Study
 from ..storage.tables.detection import COVERAGE, DETECTIONS
 from .detectors import detector_row, detectors
-from .imagery import cells_to_scan, check_ground, footprints, limits_near, trial_ground
+from .imagery import cells_to_scan, check_cells_are_known, check_ground, footprints, limits_near, trial_ground
 from .mechanism.plan import Plan, per_plan
 from .mechanism.steps import Partition, Partitioning, Upstream, safe_name, step
 from .scan_task import Scanner, scan_cell
-from .scenes import last_scene_index, open_scenes, scene_hashes, scene_index, scenes, scenes_key
+from .scenes import last_scene_index, open_scenes, scene_index, scene_inputs, scenes, scenes_key
 
 # A file that has never been readable could lie anywhere. It fails this stand-in cell, which every survey waits for.
 UNPLACED = "unplaced"
@@ -81,8 +81,10 @@ def _cell_inputs(cell: Cell, plan: Plan) -> dict[str, Any]:
     every = _scene_names(cell.imagery, plan)
     names = [every[row] for row in _scene_rows(cell, plan)]
     area, clouds = _limits(cell, names, plan)
+    inputs = scene_inputs(cell.imagery, names, plan)
     return {
-        "scenes": scene_hashes(names, plan),
+        "scenes": inputs.files,
+        "reading": inputs.readings,
         "bands": cell.imagery.bands,
         "date": cell.imagery.date,
         "area": shapely.to_wkb(area, hex=True),
@@ -101,7 +103,7 @@ def _scanner(cell: Cell, plan: Plan) -> Scanner:
 @step(
     DETECTIONS,
     COVERAGE,
-    over=Partitioning("cells", _pairings, _cells),
+    over=Partitioning("cells", _pairings, _cells, lambda cell, plan: check_cells_are_known(cell.imagery, plan)),
     deps=[detectors],
     after=[Upstream(scenes, lambda cell, _: [scenes_key(cell.imagery)])],
     inputs=_cell_inputs,
@@ -112,9 +114,7 @@ def _scanner(cell: Cell, plan: Plan) -> Scanner:
 )
 def detections(cell: Cell, plan: Plan) -> Callable[[], tuple[pl.DataFrame, pl.DataFrame]]:
     rows = scene_index(cell.imagery, plan)[_scene_rows(cell, plan)]
-    mosaic = Mosaic(
-        open_scenes(rows, plan.study.root, cell.imagery.date), *_limits(cell, rows["scene"].to_list(), plan)
-    )
+    mosaic = Mosaic(open_scenes(rows, cell.imagery), *_limits(cell, rows["scene"].to_list(), plan))
     scanner = plan.once(("scanner", cell.imagery.name, cell.detector.name), lambda: _scanner(cell, plan))
     return partial(scan_cell, cell.quadkey, mosaic, scanner)
 

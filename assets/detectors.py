@@ -8,9 +8,11 @@ import polars as pl
 from ..core.errors import EarthtallyError
 from ..core.progress import log
 from ..sources import xview
-from ..sources.labels import LabelSet, class_lists, label_files, read_labels
+from ..sources.archives import decode
+from ..sources.labels import LabelSet, read_labels
 from ..sources.sections import Detector, Labelled
-from ..storage.lake import digest
+from ..sources.yolo import class_lists, label_files
+from ..storage.stamps import digest
 from ..storage.tables.detection import DETECTOR_SCORES, DETECTORS
 from .mechanism.plan import Plan, per_plan
 from .mechanism.steps import Partitioning, each, step
@@ -28,7 +30,9 @@ def _label_inputs(detector: Detector, field: str, plan: Plan) -> dict[str, Any]:
         inputs[f"{field} names"] = [Path(name).name for name in labelled.images.names()]
     if detector.format == "yolo":
         inputs[f"{field} label names"] = [file.name for file in label_files(labelled.labels)]
-        inputs[f"{field} classes"] = [path.read_text(encoding="utf-8-sig") for path in class_lists(labelled.labels)]
+        inputs[f"{field} classes"] = [
+            decode(path.read_bytes()).replace("\r\n", "\n") for path in class_lists(labelled.labels)
+        ]
     return inputs | {"classes": detector.classes if detector.format == "xview" else None}
 
 
@@ -113,6 +117,7 @@ def _check_test(detector: Detector, plan: Plan) -> None:
     over=EACH_DETECTOR,
     deps=[detectors],
     inputs=lambda detector, plan: _label_inputs(detector, "test", plan),
+    version=2,
     check=_check_test,
 )
 def detector_scores(detector: Detector, plan: Plan) -> pl.DataFrame:

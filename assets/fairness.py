@@ -65,6 +65,7 @@ def _columns(audit: Audit, plan: Plan) -> dict[str, Any]:
     deps=[Upstream(loocv_predictions, lambda audit, _: [safe_name(audit.survey)] if audit.survey else [])],
     inputs=_inputs("outcomes", "nightlights", "region", "population", "predictions"),
     check=_columns,
+    version=2,
     is_costly=True,
 )
 def audit_predictions(audit: Audit, plan: Plan) -> pl.DataFrame:
@@ -112,7 +113,7 @@ def _design(audit: Audit, plan: Plan) -> "Design":
     from ..models.fairness.audit import Design, Group
 
     places = _places(audit, plan)
-    groups = [Group(name, *places.group(name)) for name in dict.fromkeys(audit.groups)]
+    groups = [Group(group.name, group.phrase, group.values) for group in places.groups()]
     ids, lon, lat = places.located["unit_id"], places.located["lon"].to_numpy(), places.located["lat"].to_numpy()
     return Design(ids, lon, lat, places.covariates(), groups, audit.distance == "mahalanobis", audit.caliper)
 
@@ -125,6 +126,7 @@ def _design(audit: Audit, plan: Plan) -> "Design":
     deps=[audit_predictions],
     inputs=_inputs("groups", "match_on", "distance", "caliper"),
     check=_design,
+    version=2,
     cautions=[Caution("groups_comparable", FAIRNESS_GAPS, ~pl.col("is_comparable"), "tests compare unlike groups")],
 )
 def matched_pairs(audit: Audit, plan: Plan) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:

@@ -19,7 +19,7 @@ from ..sources.vectors import read_area
 from .mechanism.plan import Plan, per_plan
 from .scan_task import TrialGround
 from .scenes import last_scene_index, open_scenes, scene_index
-from .surveys import survey_cells
+from .surveys import check_survey_ground, survey_cells
 
 TRIAL_WINDOW_PX = 512
 TRIAL_WINDOWS = 1000
@@ -47,7 +47,7 @@ def footprints(source: Imagery | Site, plan: Plan) -> np.ndarray:
 
 
 @per_plan
-def _wanted_ground(imagery: Imagery, plan: Plan) -> np.ndarray:
+def wanted_ground(imagery: Imagery, plan: Plan) -> np.ndarray:
     shapes = footprints(imagery, plan).copy()
     with suppress(EarthtallyError):  # The cells report a bad area file themselves.
         if (area := limits(imagery, plan).area) is not None:
@@ -59,17 +59,22 @@ def _wanted_ground(imagery: Imagery, plan: Plan) -> np.ndarray:
 @per_plan
 def cells_to_scan(imagery: Imagery, plan: Plan) -> dict[str, np.ndarray]:
     """Each cell that holds wanted ground, with the footprints that touch it."""
-    shapes = _wanted_ground(imagery, plan)
+    shapes = wanted_ground(imagery, plan)
     cells = cells_near(shapes, margin_m=-0.01)  # A scene that ends on a cell's edge does not touch the next.
     if imagery.surveys_only:
-        surveys = [survey for survey in plan.study.surveys.values() if survey.imagery == imagery.name]
-        wanted = {cell for survey in surveys for cell in survey_cells(survey, plan)}
+        wanted = {cell for survey in plan.study.surveys_on(imagery.name) for cell in survey_cells(survey, plan)}
         cells = {cell: touching for cell, touching in cells.items() if cell in wanted}
     return {cell: shapes[touching] for cell, touching in cells.items()}
 
 
+def check_cells_are_known(imagery: Imagery, plan: Plan) -> None:
+    scene_index(imagery, plan)
+    for survey in plan.study.surveys_on(imagery.name) if imagery.surveys_only else []:
+        check_survey_ground(survey, plan)
+
+
 def check_ground(imagery: Imagery, plan: Plan) -> None:
-    if limits(imagery, plan).area is not None and not len(_wanted_ground(imagery, plan)):
+    if limits(imagery, plan).area is not None and not len(wanted_ground(imagery, plan)):
         raise EarthtallyError(f"{imagery.key('area')} touches none of the scenes.")
 
 
@@ -87,12 +92,12 @@ def mosaic_near(imagery: Imagery, shapes: np.ndarray, plan: Plan) -> Mosaic:
     touching = np.unique(shapely.STRtree(footprints(imagery, plan)).query(shapes, predicate="intersects")[1])
     rows = scene_index(imagery, plan)[touching].filter(pl.col("error").is_null())
     area, clouds = limits_near(imagery, rows["scene"].to_list(), shapely.union_all(shapes), plan)
-    return Mosaic(open_scenes(rows, plan.study.root, imagery.date), area, clouds)
+    return Mosaic(open_scenes(rows, imagery), area, clouds)
 
 
 def trial_ground(imagery: Imagery, name: str, pixel_m: float, plan: Plan) -> TrialGround | None:
     """Distinct windows, drawn in proportion to area."""
-    shapes = _wanted_ground(imagery, plan)
+    shapes = wanted_ground(imagery, plan)
     parts = shapely.get_parts(shapes)
     bounds = shapely.bounds(parts)
     areas = shapely.area(parts) * np.prod(ground.metres_per_degree(bounds[:, 1]), axis=0)

@@ -14,7 +14,7 @@ from ..core.progress import track
 from ..models.destruction.labels import dates_with_both_classes, label_on, ruined_spots
 from ..sources.sections import Destruction, Site
 from ..sources.study import Study
-from ..storage.lake import digest
+from ..storage.stamps import digest
 from ..storage.tables.destruction import DAMAGE_LABELS, PATCH_NETWORKS
 from .damage_labels import damage_labels
 from .mechanism.plan import Plan, per_plan

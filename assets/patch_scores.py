@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ..sources.sections import Site
-from ..storage.lake import digest
+from ..storage.stamps import digest
 from ..storage.tables.destruction import PATCH_NETWORKS, PATCH_SCORES
 from .mechanism.plan import Plan, per_plan
 from .mechanism.steps import Partition, Partitioning, Upstream, each, step
 from .patch_networks import patch_networks, training_dates
 from .patches import lattice_of, patches, site_patches
-from .scenes import scenes, scenes_key
+from .scenes import scene_index, scenes, scenes_key
 from .sites import imaged_sites, mosaic_on, pixels_on, scenes_on, site_dates
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def _scorer(site: Site, plan: Plan) -> "SiteScorer":
 
 @step(
     PATCH_SCORES,
-    over=Partitioning("site_dates", each("site", imaged_sites), _dates),
+    over=Partitioning("site_dates", each("site", imaged_sites), _dates, scene_index),
     deps=[patch_networks, patches],
     after=[Upstream(scenes, lambda day, _: [scenes_key(day.site)])],
     inputs=lambda day, plan: {

@@ -15,11 +15,10 @@ from ..sources.vectors import read_area
 from ..storage.tables.destruction import DAMAGE_LABELS, PATCHES
 from .damage_labels import damage_labels
 from .imagery import limits
+from .limits import refuse_too_many_patches
 from .mechanism.plan import Plan, per_plan
 from .mechanism.steps import step
 from .sites import EACH_SITE, SITE_SCENES, is_imaged, mosaic_on, pixels_on, scenes_on, site_dates
-
-MAX_PATCHES = 5_000_000
 
 
 def lattice_of(patches: pl.DataFrame, plan: Plan) -> Lattice:
@@ -112,11 +111,7 @@ def _cut_into_patches(site: Site, plan: Plan) -> pl.DataFrame:
     mosaic, area, model = mosaic_on(site, None, plan), limits(site, plan).area, plan.study.destruction
     outlines = mosaic.footprints if area is None else shapely.intersection(mosaic.footprints, area)
     outlines, patch_m = outlines[shapely.area(outlines) > 0], model.pixel_m * model.patch_px
-    if (count := ground.area_m2(shapely.union_all(outlines)) / patch_m**2) > MAX_PATCHES:
-        raise EarthtallyError(
-            f"{site.key()} would have {count:,.0f} patches, and the limit is {MAX_PATCHES:,}. "
-            "Check destruction.pixel_m against the images, or set a smaller area."
-        )
+    refuse_too_many_patches(site, outlines, model)
     rows = pl.DataFrame()
     if len(outlines):
         lon, lat = shapely.get_coordinates(shapely.centroid(shapely.get_parts(outlines))).T

@@ -34,6 +34,7 @@ def _headline_inputs(survey: Survey, plan: Plan) -> dict[str, object]:
     over=EACH_SURVEY,
     deps=[cluster_features, baseline_predictions],
     inputs=settings("models", "box_km", "poverty_line"),
+    version=2,
 )
 def loocv_predictions(survey: Survey, plan: Plan) -> list[pl.DataFrame]:
     data = training(survey, plan)
@@ -51,7 +52,7 @@ def loocv_predictions(survey: Survey, plan: Plan) -> list[pl.DataFrame]:
     return [pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed") for frames in (predicted, *explained)]
 
 
-@step(tables.POVERTY_SCORES, over=EACH_SURVEY, deps=[loocv_predictions], inputs=_headline_inputs)
+@step(tables.POVERTY_SCORES, over=EACH_SURVEY, deps=[loocv_predictions], inputs=_headline_inputs, version=2)
 def poverty_scores(survey: Survey, plan: Plan) -> pl.DataFrame:
     scores = score_predictions(plan.read(tables.LOOCV_PREDICTIONS, survey=survey.name))
     feature_set, model = headline(survey, scores["feature_set"].to_list(), plan)
@@ -79,6 +80,7 @@ def shap_interactions(survey: Survey, plan: Plan) -> pl.DataFrame:
     over=EACH_SURVEY,
     deps=[cluster_features, *scans_under(cluster_cells)],
     inputs=settings("box_km"),
+    version=2,
     when=lambda survey: survey.imagery,
 )
 def threshold_sweep(survey: Survey, plan: Plan) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from .cluster_features import cluster_features, training
 from .imagery import mosaic_near
 from .mechanism.plan import Plan
 from .mechanism.steps import settings, step
-from .scenes import scene_hashes
+from .scenes import scene_inputs
 from .surveys import EACH_SURVEY, cluster_bounds
 
 BLOCKS = 5
@@ -35,7 +35,8 @@ def _inputs(survey: Survey, plan: Plan) -> dict[str, Any]:
         imagery = plan.study.imagery[survey.imagery]
         near = mosaic_near(imagery, ground.boxes(cluster_bounds(training(survey, plan).clusters, survey)), plan)
         inputs |= settings("bands", "area", "masks", "date")(imagery, plan)
-        inputs["scenes"] = scene_hashes([scene.name for scene in near.scenes], plan)
+        read = scene_inputs(imagery, [scene.name for scene in near.scenes], plan)
+        inputs |= {"scenes": read.files, "reading": read.readings}
     return inputs
 
 

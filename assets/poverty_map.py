@@ -5,12 +5,11 @@ import polars as pl
 import shapely
 
 from ..core import ground
-from ..core.errors import EarthtallyError
 from ..models.poverty.held_out import hold_out
 from ..models.poverty.map_boxes import MapBoxes
 from ..models.poverty.mapping import predict_boxes, summarise_areas
 from ..sources.areas import read_named_areas
-from ..sources.rasters import band_names, sum_over_boxes, sum_over_shapes
+from ..sources.rasters import count_people, population_tiles
 from ..sources.sections import Map, Survey
 from ..storage.tables.poverty import POVERTY_AREAS, POVERTY_MAP
 from .box_features import SURVEY_SCENES, ground_sets, headline, scans_under, with_combined
@@ -22,10 +21,8 @@ from .surveys import EACH_SURVEY, map_boxes, map_cells
 
 def _check(survey: Survey, plan: Plan) -> None:
     map_boxes(survey, plan)
-    if survey.map and survey.map.population and len(band_names(survey.map.population)) > 1:
-        raise EarthtallyError(
-            f"{survey.map.key('population')} has several bands. Give a raster of one: people per pixel."
-        )
+    if survey.map and survey.map.population:
+        population_tiles(survey.map.population)
 
 
 @step(
@@ -35,6 +32,7 @@ def _check(survey: Survey, plan: Plan) -> None:
     deps=[cluster_features, *scans_under(map_cells)],
     after=[SURVEY_SCENES],
     inputs=settings("map", "box_km", "rasters", "min_score", "models", "poverty_line"),
+    version=2,
     when=lambda survey: survey.map,
     check=_check,
 )
@@ -63,8 +61,7 @@ def _places(boxes: MapBoxes, wanted: Map) -> pl.DataFrame:
     largest = boxes.shares.sort("box", "share", "area_name").unique("box", keep="last", maintain_order=True)
     population = np.full(len(lon), np.nan)
     if wanted.population:
-        people = sum_over_boxes(wanted.population, boxes.bounds)
-        population = np.where(people.pixels > 0, people.total, np.nan)[:, 0]
+        population = count_people(wanted.population, ground.boxes(boxes.bounds))
     geometry = pl.Series(shapely.to_wkb(ground.boxes(boxes.bounds)).tolist())
     columns = {"box_id": boxes.ids, "lon": lon, "lat": lat, "area_name": largest["area_name"]}
     return pl.DataFrame(columns | {"population": population, "geometry": geometry})
@@ -80,5 +77,5 @@ def _weights(boxes: MapBoxes, wanted: Map) -> pl.DataFrame:
         for box, name, share in boxes.shares.iter_rows()
     ]
     return boxes.shares.select(
-        "box", "area_name", weight=sum_over_shapes(wanted.population, np.array(pieces)).total[:, 0]
+        "box", "area_name", weight=pl.Series(count_people(wanted.population, np.array(pieces)), nan_to_null=True)
     )

@@ -12,8 +12,10 @@ from .detections import detections
 from .detectors import detector_scores, detectors
 from .events import event_study, site_events
 from .fairness import audit_predictions, audit_scores, matched_pairs
+from .limits import refuse_past_limits
 from .mechanism.plan import Plan
 from .mechanism.steps import Step
+from .ownership import as_owner, claim_lake
 from .patch_networks import patch_networks
 from .patch_scores import patch_scores
 from .patches import patches
@@ -23,6 +25,7 @@ from .poverty_map import poverty_map
 from .report import report_after
 from .scenes import scenes
 from .surveys import surveyed_clusters
+from .upgrade import outdate_misread_training
 
 GROUPS: dict[str, list[Step]] = {
     "imagery": [scenes],
@@ -55,6 +58,13 @@ GROUPS["findings"] = [report_after([step for steps in GROUPS.values() for step i
 STEPS = [step for steps in GROUPS.values() for step in steps]
 
 
-def open_plan(study_file: Path, lake: Path, is_tick: bool = False) -> Plan:
-    study = load_study(study_file)
-    return Plan(STEPS, study, Lake(lake).create(), is_tick)
+def open_plan(study_file: Path, lake: Path, is_tick: bool = False, adopt: bool = False) -> Plan:
+    """With `adopt`, the study takes the lake over even if it holds the results of another."""
+    plan = Plan(STEPS, load_study(study_file), Lake(lake).create(), refuse_past_limits, is_tick)
+    is_unclaimed = plan.lake.marker and plan.lake.marker.study is None
+    if adopt:
+        plan.lake.belong_to(as_owner(plan))
+    claim_lake(plan)
+    if is_unclaimed and plan.lake.is_writable:
+        outdate_misread_training(plan)
+    return plan.again()

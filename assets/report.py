@@ -9,6 +9,7 @@ from ..core.errors import EarthtallyError
 from ..core.files import written_aside
 from ..sources.study import Study
 from ..storage.tables.lake import REPORT
+from ..storage.upkeep import make_way
 from .mechanism.plan import Plan
 from .mechanism.runner import publish
 from .mechanism.steps import Partition, Partitioning, Step, step
@@ -20,7 +21,7 @@ def report_after(steps: Sequence[Step]) -> Step:
     def whole_study(study: Study) -> list[Partition]:
         return [Partition({}, study)] if any(each.over.sections(study) for each in steps) else []
 
-    @step(REPORT, over=Partitioning("", whole_study), deps=steps)
+    @step(REPORT, over=Partitioning("", whole_study), deps=steps, version=2)
     def report(_: Study, plan: Plan) -> pl.DataFrame:
         write_report(plan)
         return pl.DataFrame([{"file": plan.lake.report.name, "size_bytes": plan.lake.report.stat().st_size}])
@@ -44,5 +45,7 @@ def write_report(plan: Plan) -> None:
             pixels.crops[site.name] = top_crops(site, views, plan)
     file = plan.study.file
     html = page.report_html(file.parent.name if file.stem == "earthtally" else file.stem, views, pixels)
+    if plan.lake.report.exists() and not page.is_ours(plan.lake.report.read_bytes()):
+        make_way(plan.lake.report)
     with written_aside(plan.lake.report) as aside:
         aside.write_text(html, encoding="utf-8")

@@ -9,11 +9,14 @@ import shapely
 from ..core import ground
 from ..core.cells import cells_near
 from ..core.grid import Grid
+from ..sources.areas import read_named_areas
 from ..sources.sections import Detector, Imagery, Site
+from ..sources.surveys import MIN_CLUSTERS
 from ..storage.tables.detection import DETECTIONS
+from ..storage.tables.poverty import SURVEYED_CLUSTERS
 from .detections import detections
 from .detectors import detector_row
-from .imagery import mosaic_near
+from .imagery import mosaic_near, wanted_ground
 from .mechanism.plan import Plan
 from .patches import lattice_of
 from .sites import mosaic_on
@@ -27,18 +30,23 @@ WINDOWS = 3
 WINDOW_PX = 320
 CROPS = 8
 CROP_PX = 120
+NEAR_CLUSTER_M = 10_000
+THROUGHOUT = 0.9
 
 
-def sample_windows(imagery: Imagery, detector: Detector, plan: Plan) -> list["SampleWindow"]:
-    """Around objects drawn at random, so that the page does not show only the best."""
+def sample_windows(imagery: Imagery, detector: Detector, plan: Plan) -> list["SampleWindow"] | None:
+    """Around objects drawn at random, so that the page does not show only the best. None if no pixel may be shown."""
     from ..reports.detection import SampleWindow
 
+    if shapely.is_empty(public := _public_ground(imagery, plan)):
+        return None
     keys = plan.partitions(detections, imagery=imagery.name, detector=detector.name)
     fresh = [key for key in keys if plan.status(detections, key).state == "fresh"]
     random, windows = np.random.default_rng(0), []
     for key in np.tile(random.permutation(fresh)[: 10 * WINDOWS], WINDOWS):
         counts = pl.col("score") >= detector_row(detector, plan)["min_score"]
         found = plan.lake.read(DETECTIONS, [key]).filter(counts)
+        found = found.filter(shapely.contains_xy(public, found["lon"].to_numpy(), found["lat"].to_numpy()))
         if found.height and len(windows) < WINDOWS:
             centre = found[int(random.integers(found.height))]
             bounds = ground.square_bounds(
@@ -54,6 +62,24 @@ def sample_windows(imagery: Imagery, detector: Detector, plan: Plan) -> list["Sa
             rgb = mosaic_near(imagery, ground.boxes(bounds), plan).read(grid).rgb
             windows.append(SampleWindow(rgb, list(outlines), near["class_name"].to_list()))
     return windows
+
+
+def _public_ground(imagery: Imagery, plan: Plan) -> shapely.Geometry:
+    """Where a window says nothing of any cluster. Anyone can find its place by matching it against a base map.
+
+    Imagery that lies in many patches, or under a survey, may have been bought around clusters. Of that, only the
+    districts that it covers throughout are shown.
+    """
+    imaged = shapely.union_all(wanted_ground(imagery, plan))
+    clusters = plan.read(SURVEYED_CLUSTERS).drop_nulls("lon")
+    reach = ground.square_bounds(clusters["lon"].to_numpy(), clusters["lat"].to_numpy(), NEAR_CLUSTER_M)
+    is_under_survey = plan.study.surveys_on(imagery.name) or shapely.intersects(imaged, ground.boxes(reach)).any()
+    if not is_under_survey and shapely.get_num_geometries(imaged) < MIN_CLUSTERS:
+        return shapely.box(-180, -90, 180, 90)
+    maps = [survey.map for survey in plan.study.surveys.values() if survey.map]
+    districts = np.array([area for wanted in maps for area in read_named_areas(wanted).values()], object)
+    share_imaged = shapely.area(shapely.intersection(districts, imaged)) / shapely.area(districts)
+    return shapely.union_all(districts[share_imaged >= THROUGHOUT])
 
 
 def top_crops(site: Site, views: "Views", plan: Plan) -> list["PatchCrop"]:

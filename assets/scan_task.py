@@ -16,7 +16,7 @@ from ..core.threads import map_ahead
 from ..models.detection.boxes import CLASS, SCORE, distinct_boxes
 from ..models.detection.windows import HALO_PX, MARGIN_PX, plan_windows
 from ..sources.mosaic import Mosaic
-from ..sources.scenes import UnreadableSceneError
+from ..sources.raster_files import UnreadableSceneError
 
 if TYPE_CHECKING:
     from ..models.engines.choice import Trial

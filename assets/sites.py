@@ -12,7 +12,7 @@ from ..sources.study import Study
 from .imagery import limits
 from .mechanism.plan import Plan, per_plan
 from .mechanism.steps import Partitioning, Upstream, each
-from .scenes import last_scene_index, open_scenes, scene_hashes, scene_index, scenes, scenes_key
+from .scenes import last_scene_index, open_scenes, scene_index, scene_inputs, scenes, scenes_key
 
 EACH_SITE = Partitioning("sites", each("site", lambda study: study.sites.values()))
 
@@ -44,14 +44,15 @@ def scenes_on(site: Site, date: datetime.date | None, plan: Plan) -> pl.DataFram
 
 def mosaic_on(site: Site, date: datetime.date | None, plan: Plan) -> Mosaic:
     rows = scenes_on(site, date, plan)
-    return Mosaic(open_scenes(rows, plan.study.root), masks=_clouds(site, rows, plan))
+    return Mosaic(open_scenes(rows, site), masks=_clouds(site, rows, plan))
 
 
 def pixels_on(site: Site, date: datetime.date | None, plan: Plan) -> tuple[Any, ...]:
     """What the pixels of a date depend on."""
     rows = scenes_on(site, date, plan)
     clouds = [shapely.to_wkb(cloud, hex=True) for cloud in _clouds(site, rows, plan).values()]
-    return [content for _, content in scene_hashes(rows["scene"].to_list(), plan)], site.bands, clouds
+    inputs = scene_inputs(site, rows["scene"].to_list(), plan)
+    return [content for _, content in inputs.files], site.bands, clouds, *(inputs.readings or ())
 
 
 def _clouds(site: Site, rows: pl.DataFrame, plan: Plan) -> dict[str, shapely.Geometry]:

@@ -1,6 +1,9 @@
 """The `earthtally` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import io
 import logging
+import os
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +17,8 @@ from ..core.progress import log
 
 if TYPE_CHECKING:
     from ..assets.mechanism.plan import Plan
+
+INTERRUPTED = 130
 
 app = typer.Typer(
     help="Turn satellite imagery into tables for poverty and conflict research.",
@@ -100,6 +105,24 @@ def prune(
 
 
 @app.command()
+def verify(study: StudyFile = None, lake: LakeFolder = None) -> None:
+    """Read every file of the lake through, and name those that are damaged."""
+    from ..storage.lake import Lake
+    from .verify import verify_lake
+
+    verify_lake(Lake(locate(study, lake)[1]))
+
+
+@app.command()
+def adopt(study: StudyFile = None, lake: LakeFolder = None) -> None:
+    """Hand a lake over to this study. Its next run sets aside the results that it does not use."""
+    from ..assets.registry import open_plan
+
+    plan = open_plan(*locate(study, lake), adopt=True)
+    print(f"The lake at {plan.lake.root} now belongs to {plan.study.file}.")
+
+
+@app.command()
 def sql(
     query: Query,
     format: Annotated[Format, typer.Option(help="json is an array of row objects.")] = Format.table,
@@ -109,7 +132,7 @@ def sql(
     """Query the views. Only data goes to stdout."""
     from .query import open_views, print_rows
 
-    print_rows(open_views(*locate(study, lake), query), query, format.value)
+    print_rows(open_views(study, lake, query), query, format.value)
 
 
 @app.command()
@@ -126,7 +149,7 @@ def export(
 
     if file.exists() and not overwrite:
         raise EarthtallyError(f"{file} exists already. Pass --overwrite to replace it.")
-    database = open_views(*locate(study, lake), query)
+    database = open_views(study, lake, query)
     with relation(database, query) as rows:
         log.info("Wrote %d rows to %s", export_rows(rows, file), file)
 
@@ -154,9 +177,25 @@ def ui(
 
 
 def main() -> None:
+    """Whatever goes wrong ends in one line. With EARTHTALLY_DEBUG set, it ends in a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8")  # Windows would write a pipe in a code page that lacks most scripts.
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.propagate = False
+    interruptions = []
+
+    def interrupt(number: int, _frame: object) -> None:
+        interruptions.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
     try:
         app()
-    except (EarthtallyError, OSError) as error:
+    except BaseException as error:  # DuckDB turns Ctrl-C into an error of its own, and a Polars panic is no Exception.
+        if interruptions or isinstance(error, KeyboardInterrupt) or getattr(error, "code", None) == INTERRUPTED:
+            log.error("Interrupted. Whatever was finished is kept.")
+            sys.exit(INTERRUPTED)
+        if isinstance(error, SystemExit) or os.environ.get("EARTHTALLY_DEBUG"):
+            raise
         sys.exit(f"Error: {one_line(error)}")

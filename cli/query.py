@@ -2,12 +2,11 @@
 
 import json
 import math
-import os
 import re
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -15,24 +14,33 @@ from typing import Any
 import duckdb
 
 from ..core.errors import EarthtallyError
-from ..storage.catalog import connect, refresh_catalog
+from ..core.locations import locate
+from ..storage.catalog import connect, open_lake, refresh_catalog
 from ..storage.export import write_csv
 from ..storage.lake import Lake
 
 TABLE_ROWS = 200
 
 
-def open_views(study_file: Path, lake_folder: Path, query: str) -> duckdb.DuckDBPyConnection:
-    lake = Lake(lake_folder)
+def open_views(study: Path | None, lake_folder: Path | None, query: str) -> duckdb.DuckDBPyConnection:
+    study_file, root = locate(study, lake_folder)
+    lake = Lake(root)
     if not lake.exists and study_file.is_file():
         lake.create()
-    if lake.exists and os.access(lake.root, os.W_OK):
-        refresh_catalog(lake.create())
-        if re.search(r"\bpartitions\b", query, re.IGNORECASE) and study_file.is_file():
-            from ..assets.mechanism.runner import publish
-            from ..assets.registry import open_plan
+    marker = open_lake(lake).marker
+    owner = marker and marker.owner_file(root)
+    is_another_study = study and not lake_folder and owner not in (None, study_file)
+    asks_for_states = re.search(r"\bpartitions\b", query, re.IGNORECASE) and study_file.is_file()
+    if is_another_study or asks_for_states:
+        from ..assets.mechanism.runner import publish
+        from ..assets.ownership import AnotherStudysLakeError
+        from ..assets.registry import open_plan
 
-            publish(open_plan(study_file, lake.root))
+        # A lake that is asked for by name answers for itself, whichever study lies in this folder.
+        with suppress(*[AnotherStudysLakeError] if lake_folder else []):
+            publish(open_plan(study_file, root))
+    with suppress(EarthtallyError, OSError):  # On a full disk, the query can do without the catalog.
+        refresh_catalog(lake)
     return connect(lake)
 
 

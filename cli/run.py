@@ -6,9 +6,10 @@ from ..assets.detections import detections, km2_to_scan
 from ..assets.mechanism.plan import Plan
 from ..assets.mechanism.runner import publish, set_aside_orphans
 from ..assets.mechanism.steps import Step
-from ..core.errors import EarthtallyError, suggest
+from ..core.errors import EarthtallyError, listed, one_line, suggest
 from ..core.progress import log
 from ..storage.catalog import tables_behind
+from ..storage.upkeep import strays
 
 MAX_ERRORS_SHOWN = 10
 
@@ -17,6 +18,7 @@ def run_study(plan: Plan, only: list[str]) -> None:
     steps = _chosen(plan, only)
     _check_inputs(steps, plan)
     plan = _settled(plan)
+    report_strays(plan)
     if not any(_late(steps, plan).values()):
         log.info("Everything is fresh." if steps else "The study has no sections yet, so there is nothing to make.")
         return
@@ -31,7 +33,7 @@ def run_study(plan: Plan, only: list[str]) -> None:
         return
     failures = failures or [f"{step.name} [{key}]: {plan.status(step, key).reason}" for step, key in late[:1]]
     for line in failures[:MAX_ERRORS_SHOWN]:
-        log.error("Error: %s", line)
+        log.error("Error: %s", plan.shareable(line))
     log.error("%d partitions are not up to date. `earthtally status` lists them.", len(late))
     sys.exit(1)
 
@@ -45,14 +47,19 @@ def list_work(plan: Plan, only: list[str]) -> None:
         if step is detections:
             km2 = sum(km2_to_scan(plan.partitions(step)[key].subject, plan) for key in keys)
             line += f", {km2:,.2f} km² to scan"
-        print(line)
+        print(plan.shareable(line))
     if not late:
         print("Everything is fresh.")
 
 
+def report_strays(plan: Plan) -> None:
+    if names := strays(plan.lake):
+        log.warning("Ignoring files that earthtally did not write: %s", plan.shareable(listed(names)))
+
+
 def _settled(plan: Plan) -> Plan:
     """Have the views show all that the study has made, and nothing else."""
-    if plan.lake.unpacked_regions() or any(plan.orphans(step) for step in plan.all_steps):
+    if any(plan.orphans(step) for step in plan.all_steps):
         with plan.lake.writing():
             plan = plan.again()
             set_aside_orphans(plan, plan.all_steps)
@@ -82,11 +89,15 @@ def _check_inputs(steps: list[Step], plan: Plan) -> None:
     """Stop at the first fault in the user's files, before any long work starts."""
     try:
         for step, keys in _late(steps, plan).items():
+            for error in plan.undivided(step).values():
+                raise error
             for key in keys:
                 subject, status = plan.partitions(step)[key].subject, plan.status(step, key)
                 if status.state == "failed" and not status.is_ready:
                     raise EarthtallyError(status.reason)
                 if step.check and step.when(subject):
                     step.check(subject, plan)
+    except EarthtallyError as error:
+        raise EarthtallyError(plan.shareable(one_line(error))) from None
     finally:
         plan.hashes.save()

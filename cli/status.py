@@ -6,6 +6,7 @@ from rich.table import Table
 
 from ..assets.mechanism.plan import Plan
 from ..assets.mechanism.runner import publish
+from .run import report_strays
 
 STATES = ("fresh", "stale", "missing", "failed", "orphaned")
 REASONS_PER_TABLE = 5
@@ -22,8 +23,10 @@ def print_status(plan: Plan) -> None:
             own.drop_nulls("reason").group_by("state", "reason").agg(pl.first("key"), pl.len()).sort("state", "key")
         )
         for state, reason, key, count in reasons.head(REASONS_PER_TABLE).rows():
-            lines.append(f"{name} [{key}{f' and {count - 1} more' * (count > 1)}] is {state}: {reason}")
+            more = f" and {count - 1} more" if count > 1 else ""
+            lines.append(f"{name} [{key}{more}] is {state}: {reason}")
         if reasons.height > REASONS_PER_TABLE:
             lines.append(f"{name} has more reasons, in the view `partitions`.")
     Console().print(counts)
-    print("", *(lines or ["Everything is fresh."]), sep="\n")
+    print("", *map(plan.shareable, lines or ["Everything is fresh."]), sep="\n")
+    report_strays(plan)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 import sys
 
 from ..assets.mechanism.plan import Plan
@@ -34,4 +35,7 @@ def serve(plan: Plan, port: int) -> None:
     python = [sys.executable, "-W", "ignore:Function `dev_command` is superseded"]  # By a tool that users do not need.
     options = ["-m", "earthtally.dagster_project.definitions", "-h", HOST, "-p", str(port), "--log-level", "warning"]
     os.chdir(home)
-    os.execve(sys.executable, [*python, "-m", "dagster", "dev", *options], os.environ | settings)
+    command = [*python, "-m", "dagster", "dev", *options]
+    if sys.platform == "win32":  # There, `execve` would start a new process and give the prompt back.
+        sys.exit(subprocess.call(command, env=os.environ | settings))
+    os.execve(sys.executable, command, os.environ | settings)

@@ -1,28 +1,47 @@
-"""Writing a file so that no reader ever sees part of it."""
+"""Writing a file so that no reader ever sees part of it, and telling whether one has changed."""
 
+import hashlib
+import json
 import os
+import re
 import signal
 import sys
 import time
 import uuid
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-ASIDE_SUFFIX = ".partial"
+DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
 READER_PATIENCE_S = 10
+HASH_DIGITS = 20
+
+
+def replace_patiently(source: Path, target: Path) -> None:
+    """Windows refuses to move or replace a file while anyone has it open, be it a query or a virus scanner."""
+    deadline = time.monotonic() + (READER_PATIENCE_S if sys.platform == "win32" else 0)
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.02)
+    source.replace(target)
 
 
 @contextmanager
 def written_aside(
-    path: Path, keep_suffix: bool = False, replace: Callable[[Path, Path], object] = os.replace
+    path: Path, keep_suffix: bool = False, replace: Callable[[Path, Path], object] = replace_patiently
 ) -> Iterator[Path]:
     """A path to write to, which replaces `path` only if the block ends well. No glob for its suffix matches it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{uuid.uuid4().hex}{ASIDE_SUFFIX}{path.suffix * keep_suffix}")
+    suffix = path.suffix if keep_suffix else ""
+    aside = path.with_name(f".{uuid.uuid4().hex}.partial{suffix}")
     try:
         yield aside
-        with aside.open("rb") as file:
+        with aside.open("r+b") as file:  # Windows flushes only a file that is open for writing.
             os.fsync(file.fileno())
         replace(aside, path)
     finally:
@@ -48,4 +67,37 @@ def replace_when_unread(source: Path, target: Path) -> None:
                     source.replace(target)
                     return
                 time.sleep(0.002)
-    source.replace(target)
+    replace_patiently(source, target)
+
+
+def read_note(path: Path) -> dict[str, Any]:
+    """A small JSON file of our own. One that is missing or damaged says nothing, and is written again."""
+    try:
+        note = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return note if isinstance(note, dict) else {}
+
+
+def write_note(path: Path, note: dict[str, Any]) -> None:
+    with written_aside(path) as aside:
+        aside.write_text(json.dumps(note), encoding="utf-8")
+
+
+def signature(stat: os.stat_result) -> str:
+    """What changes whenever a file's bytes do."""
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:HASH_DIGITS]
+
+
+def is_sound_archive(path: Path) -> bool:
+    """NumPy and PyTorch save zip archives, whose checksums show any damage."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return bool(archive.namelist()) and archive.testzip() is None
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error):
+        return False

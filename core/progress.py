@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -24,6 +25,12 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
             reported = now
             left = f", {duration((now - start) / (done - 1) * (total - done))} left" if done > 1 else ""
             log.info("%s: %d of %d%s", label, done, total, left)
+
+
+@cache
+def warn_once(message: str) -> None:
+    """For what a reader notices, since a run may read a file more than once."""
+    log.warning("%s", message)
 
 
 def duration(seconds: float) -> str:

@@ -12,7 +12,7 @@ from ..assets.mechanism.plan import MAX_ATTEMPTS, Plan
 from ..assets.mechanism.runner import publish, set_aside_orphans
 from ..core.errors import EarthtallyError
 from ..sources.sections import Schedule
-from ..storage.lake import digest
+from ..storage.stamps import digest
 from .batches import batches, console
 from .instance import WORKING, fail_dead_runs, sync_partitions
 from .resources import Lakehouse
@@ -52,7 +52,7 @@ def build_sensor(lakehouse: Lakehouse, jobs: Sequence[Any], loaded: Plan) -> dg.
         if sweep and not late["reason"].str.ends_with("to stop changing").any():
             context.update_cursor(sweep)
         lines = [f"{table} [{key}]: {reason}" for table, key, _, reason in late.sort("state").head(3).rows()]
-        return dg.SkipReason("; ".join(lines) or "Everything is fresh.")
+        return dg.SkipReason(plan.shareable("; ".join(lines)) or "Everything is fresh.")
 
     return new_files
 
@@ -62,8 +62,9 @@ def build_schedule(lakehouse: Lakehouse, schedule: Schedule) -> dg.ScheduleDefin
 
     @dg.op
     def list_work(context: dg.OpExecutionContext) -> None:
-        for step, key, status in islice((s for s in lakehouse.plan(is_tick=True).statuses() if s[2].reason), 100):
-            context.log.info(f"{step.name} [{key}] is {status.state}: {status.reason}")
+        plan = lakehouse.plan(is_tick=True)
+        for step, key, status in islice((s for s in plan.statuses() if s[2].reason), 100):
+            context.log.info(plan.shareable(f"{step.name} [{key}] is {status.state}: {status.reason}"))
 
     @dg.job(name=SWEEP_JOB, description="Lists what is stale, and has the sensor bring it up to date.")
     def start_sweep() -> None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
 from ..assets.mechanism.plan import Plan
 from ..assets.mechanism.steps import Step
@@ -20,10 +20,10 @@ def run_steps(steps: Sequence[Step], plan: Plan) -> tuple[Plan, list[str]]:
     """The plan as it stands afterwards, and a line for each failure."""
     try:
         return _run_steps(steps, plan)
-    except OperationalError as error:
+    except DatabaseError as error:
         raise EarthtallyError(
             f"Dagster's history in {plan.lake.dagster_home} cannot be written: {error.orig}. "
-            "Finished partitions are kept. Is the disk full?"
+            "Finished partitions are kept. Is the disk full? If not, delete its history folder, which is only a log."
         ) from None
 
 

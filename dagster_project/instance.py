@@ -1,20 +1,22 @@
 """Dagster's own state, kept in the lake so that `run` and `ui` share one history."""
 
-import glob
 import logging
+import re
+import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import dagster as dg
-from filelock import Timeout
+from filelock import FileLock, Timeout
 
 from ..assets.mechanism.plan import Plan
 from ..core.errors import EarthtallyError, one_line
 from ..core.files import written_aside
+from ..core.progress import log
 from ..storage.lake import Lake
 
 Status = dg.DagsterRunStatus
@@ -28,7 +30,8 @@ logging.getLogger("alembic").setLevel(logging.WARNING)
 def open_instance(lake: Lake) -> dg.DagsterInstance:
     settings = lake.dagster_home / "dagster.yaml"
     with lake.lock("dagster"):  # Two processes that create its databases at once would trip over each other.
-        if not settings.exists():
+        _retire_damaged_history(lake)
+        if not settings.exists() or not settings.read_bytes().strip(b"\0"):
             with written_aside(settings) as aside:
                 aside.write_bytes(Path(__file__).with_name("dagster.yaml").read_bytes())
         try:
@@ -40,34 +43,56 @@ def open_instance(lake: Lake) -> dg.DagsterInstance:
     return instance
 
 
-@cache
 def home_of(lake: Lake) -> Path:
-    """Dagster reads its home's path as a glob, and would miss its settings under a name with brackets."""
-    if not glob.has_magic(str(lake.dagster_home)):
-        return lake.dagster_home
+    """Dagster reads its home's path both as a glob and as a URL, so one with `[`, `?` or `%` is reached by a link."""
+    return _link_to(lake.dagster_home) if re.search(r"[][*?%#]", str(lake.dagster_home)) else lake.dagster_home
+
+
+@cache
+def _link_to(folder: Path) -> Path:
     link = Path(tempfile.mkdtemp(prefix="earthtally-"), "dagster")
-    link.symlink_to(lake.dagster_home)
+    try:
+        link.symlink_to(folder, target_is_directory=True)
+    except OSError:  # Windows allows links only in its developer mode.
+        raise EarthtallyError(f"Dagster cannot work in {folder}. Use a path without [ ] % or #.") from None
     return link
 
 
 @contextmanager
 def alive(lake: Lake, run_id: str) -> Iterator[None]:
-    """Hold a lock while a run works. Its file is removed on the way out, so one left unheld marks a killed run."""
-    with lake.lock(f"run-{run_id}") as lock:
-        try:
-            yield
-        finally:
-            Path(lock.lock_file).unlink(missing_ok=True)
+    """Hold a lock while a run works. Its mark is removed on the way out, so one left unlocked shows a killed run."""
+    lock, mark = _signs_of_life(lake, run_id)
+    try:
+        with lock:
+            mark.touch()
+            try:
+                yield
+            finally:
+                mark.unlink(missing_ok=True)
+    finally:
+        _remove(lock)
 
 
 def fail_dead_runs(instance: dg.DagsterInstance, lake: Lake) -> None:
     for record in instance.get_run_records(dg.RunsFilter(statuses=WORKING)):
-        lock = lake.lock(f"run-{record.dagster_run.run_id}")
-        file = Path(lock.lock_file)
-        if file.exists() or time.time() - _last_sign(instance, record) > START_GRACE_S:
-            with suppress(Timeout), lock.acquire(blocking=False):
-                instance.report_run_failed(record.dagster_run, "The run's process is gone.")
-                file.unlink(missing_ok=True)
+        lock, mark = _signs_of_life(lake, record.dagster_run.run_id)
+        if mark.exists() or time.time() - _last_sign(instance, record) > START_GRACE_S:
+            with suppress(Timeout):
+                with lock.acquire(blocking=False):
+                    instance.report_run_failed(record.dagster_run, "The run's process is gone.")
+                    mark.unlink(missing_ok=True)
+                _remove(lock)
+
+
+def _signs_of_life(lake: Lake, run_id: str) -> tuple[FileLock, Path]:
+    """The mark is a file apart, since on Windows a lock's own file cannot be removed while it is held."""
+    lock = lake.lock(f"run-{run_id}")
+    return lock, Path(f"{lock.lock_file}.working")
+
+
+def _remove(lock: FileLock) -> None:
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
 
 
 def sync_partitions(instance: dg.DagsterInstance, plan: Plan) -> None:
@@ -79,6 +104,21 @@ def sync_partitions(instance: dg.DagsterInstance, plan: Plan) -> None:
                 instance.add_dynamic_partitions(step.over.name, [key for key in wanted if key not in known])
             for key in known - set(wanted):
                 instance.delete_dynamic_partition(step.over.name, key)
+
+
+def _retire_damaged_history(lake: Lake) -> None:
+    """The history is only a log, so one that cannot be opened gives way to a new one."""
+    for folder in (lake.dagster_home / "history", lake.dagster_home / "schedules"):
+        for file in [*folder.glob("*.db"), *folder.glob("runs/index.db")]:
+            try:
+                with closing(sqlite3.connect(file)) as database:
+                    database.execute("SELECT * FROM sqlite_master").fetchall()
+            except sqlite3.OperationalError:  # It is locked, or the disk is full.
+                continue
+            except sqlite3.DatabaseError:
+                kept = folder.rename(folder.with_name(f"{folder.name}-damaged-{time.time():.0f}"))
+                log.warning("%s is damaged. It is kept in %s, and a new history starts", lake.name_of(file), kept.name)
+                break
 
 
 def _last_sign(instance: dg.DagsterInstance, record: dg.RunRecord) -> float:

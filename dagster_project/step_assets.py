@@ -55,7 +55,7 @@ def as_asset(step: Step, group: str, loaded: Plan) -> dg.AssetsDefinition:
             plan = lakehouse.plan()
             for outcome in make(step, keys, plan):
                 if outcome.error:
-                    failed.append(f"{step.name} [{outcome.key}]: {one_line(outcome.error)}")
+                    failed.append(plan.shareable(f"{step.name} [{outcome.key}]: {one_line(outcome.error)}"))
                     is_bug = not isinstance(outcome.error, EarthtallyError | OSError)
                     context.log.error(failed[-1], exc_info=outcome.error if is_bug else None)
                 else:
@@ -121,14 +121,14 @@ def _report(context: dg.AssetExecutionContext, step: Step, outcome: Outcome, key
 def _checks(step: Step, keys: list[str], plan: Plan) -> Iterator[dg.AssetCheckResult]:
     lake = plan.lake
     for table in step.tables:
-        paths = [path for key in keys if (path := lake.path(table, key)).exists()]
+        paths = [lake.path(table, key) for key in keys if lake.stamp([table], key)]
         wrong = [path.stem for path in paths if not pq.read_schema(path).equals(table.schema)]
         metadata = {"partitions_checked": len(paths), "with_other_columns": wrong}
         yield dg.AssetCheckResult(
             passed=not wrong, asset_key=table.name, check_name=DECLARATION_CHECK, metadata=metadata
         )
     for caution in step.cautions:
-        count = lake.read(caution.table, lake.keys(caution.table)).filter(caution.rows).height
+        count = lake.read(caution.table, lake.folder(caution.table).listing().intact).filter(caution.rows).height
         if count:
             log.warning("%s: %d %s", caution.table.name, count, caution.message)
         yield dg.AssetCheckResult(

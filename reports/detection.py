@@ -7,12 +7,10 @@ import polars as pl
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from ..core import ground
-from ..core.cells import cell_bounds
-from .canvas import BLUE, ORANGE, PALETTE, draw_boxes, list_height, panels
+from .canvas import BLUE, ORANGE, PALETTE, list_height, panels
 from .views import Views
 
-MAP_CELLS = 70
+BINS = 20
 
 
 @dataclass(frozen=True)
@@ -37,22 +35,17 @@ def class_scores(views: Views, detector: str) -> Figure | None:
     return figure
 
 
-def coverage_map(views: Views, imagery: str, detector: str) -> Figure | None:
-    """By whole cells: imagery is often bought around survey clusters, and its outline would give them away."""
-    query = "SELECT cell, area_m2 FROM coverage WHERE imagery = ? AND detector = ? ORDER BY cell"
-    if (rows := views.query(query, imagery, detector)).is_empty():
+def coverage(views: Views, imagery: str, detector: str) -> Figure | None:
+    """Not a map: imagery is often bought around survey clusters, and even the cells that it touches give them away."""
+    query = "SELECT area_m2 / 1e6 AS km2 FROM coverage WHERE imagery = ? AND detector = ? ORDER BY km2"
+    if (km2 := views.query(query, imagery, detector)["km2"]).is_empty():
         return None
-    bounds = np.array([cell_bounds(cell) for cell in rows["cell"]])
-    figure, (axes,) = panels(height=3.4, width=6)
-    # Cells that lie far apart would be too small to see, so they are drawn larger.
-    too_small = max(
-        0, max(np.ptp(ground.unbroken(bounds[:, 0])), np.ptp(bounds[:, 1])) / MAP_CELLS - (bounds[0, 2] - bounds[0, 0])
+    figure, (axes,) = panels(height=2.6, width=6)
+    axes.hist(km2, BINS, range=(0, km2[-1] or 1), color=BLUE, rwidth=0.9)
+    axes.set(
+        xlabel="km² observed in a cell", ylabel="Cells", title=f"{km2.sum():,.2f} km² observed in {len(km2):,} cells"
     )
-    bounds += too_small / 2 * np.array([-1, -1, 1, 1])
-    draw_boxes(
-        axes, bounds, rows["area_m2"].to_numpy() / 1e6, "km² observed", clim=(0, None), edgecolors="face", lw=0.5
-    )
-    axes.set_title("Ground observed in each cell")
+    axes.locator_params(axis="y", integer=True)
     return figure
 
 

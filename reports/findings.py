@@ -33,7 +33,7 @@ def _detection(views: Views) -> Iterator[Finding]:
         text = f"The detector {detector} counts {count or 0:,} objects in {km2:,.2f} km² of {imagery}"
         text += f", at a score of {min_score:g} or more."
         limit = "Its accuracy is unmeasured, since the study gives it no test labels. That threshold was not chosen "
-        limit += "for it, and may leave out most objects: compare the sample windows below with what you see in them."
+        limit += "for it, and may leave out most objects: compare its boxes with what you see in the imagery."
         for row in views.rows("detector_scores", detector=detector, class_name="all").drop_nulls("ap50").to_dicts():
             found = f"finds {row['recall_at_min_score']:.0%} of an average class (AP50 {row['ap50']:.2f})"
             limit = f"On labelled {row['scored_on']} ground it {found}. It may do worse on other ground."

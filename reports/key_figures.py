@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import duckdb
+
 from ..storage.lake import Lake
 from . import destruction, detection, fairness, poverty
 from .canvas import render
@@ -10,7 +12,7 @@ from .views import Views
 
 FIGURES: dict[str, Callable[..., Any]] = {
     "detector_scores": detection.class_scores,
-    "detections": detection.coverage_map,
+    "detections": detection.coverage,
     "loocv_predictions": poverty.observed_and_predicted,
     "shap_values": poverty.shap_summary,
     "ablations": poverty.importance_and_ablation,
@@ -30,5 +32,8 @@ def key_figure(table: str, names: dict[str, str], lake: Lake) -> str | None:
     """Markdown for a partition with these key columns, or None if the table has no figure."""
     if table not in FIGURES:
         return None
-    image = render(FIGURES[table], Views(lake), *(name for column, name in names.items() if column != "cell"))
+    try:
+        image = render(FIGURES[table], Views(lake), *(name for column, name in names.items() if column != "cell"))
+    except duckdb.InvalidInputException:  # It reads a damaged table that the run has not reached yet.
+        return None
     return image and f"![{table}]({image})"

@@ -19,13 +19,16 @@ MAX_TABLE_ROWS = 80
 class Imagery:
     """What the views do not hold: pixels, read for the page by whoever asks for it."""
 
-    windows: dict[tuple[str, str], list[detection.SampleWindow]] = field(default_factory=dict)
+    windows: dict[tuple[str, str], list[detection.SampleWindow] | None] = field(default_factory=dict)
+    """None for imagery that must not be shown."""
     crops: dict[str, list[destruction.PatchCrop]] = field(default_factory=dict)
 
 
 def report_html(title: str, views: Views, imagery: Imagery) -> str:
     late = views.query("""
-        SELECT table_name, state, count(*) AS partitions, min(reason) AS reason
+        SELECT table_name, state, count(*) AS partitions,
+            -- Other reasons may name a cell or an image, or quote a row of a survey.
+            min(if(reason SIMILAR TO '[a-z_, ]+ changed|not made yet', reason, 'see earthtally status')) AS reason
         FROM partitions WHERE state <> 'fresh' AND table_name <> 'report' GROUP BY ALL ORDER BY ALL
     """)
     sections = {
@@ -40,24 +43,36 @@ def report_html(title: str, views: Views, imagery: Imagery) -> str:
     return template.render(title=title, late=_table("", late), findings=findings(views), sections=sections)
 
 
+def is_ours(page: bytes) -> bool:
+    """Whether a file is a report, or what a crash left of one."""
+    marks = (b'<meta name="generator" content="earthtally">', b'<p class="limit">Made by earthtally.', b"\0" * 64)
+    return not page.strip() or any(mark in page for mark in marks)
+
+
 def _detector(views: Views, name: str, imagery: Imagery) -> dict[str, Any]:
     figures = [("Scores by class", render(detection.class_scores, views, name))]
     for source in views.query("SELECT DISTINCT imagery FROM coverage WHERE detector = ? ORDER BY 1", name)["imagery"]:
-        windows = render(detection.sample_windows, imagery.windows.get((source, name), []))
+        windows = render(detection.sample_windows, imagery.windows.get((source, name)) or [])
         figures.insert(0, (f"Sample windows of {source}, with the boxes that count", windows))
-        figures.append((f"Coverage of {source}", render(detection.coverage_map, views, source, name)))
+        figures.append((f"Coverage of {source}", render(detection.coverage, views, source, name)))
     query = """
         SELECT imagery, class_name, CAST(sum(n_objects) AS BIGINT) AS objects, sum(n_objects) / sum(area_km2) AS per_km2
         FROM object_counts WHERE detector = ? GROUP BY ALL ORDER BY imagery, objects DESC, class_name
     """
-    return _part(name, figures, [_table("Objects counted", views.query(query, name))])
+    withheld = [
+        source for (source, detector), windows in imagery.windows.items() if detector == name and windows is None
+    ]
+    notes = [
+        f"No pixels of {source} are shown, since they could show where a survey's clusters are." for source in withheld
+    ]
+    return _part(name, figures, [_table("Objects counted", views.query(query, name))]) | {"notes": notes}
 
 
 def _survey(views: Views, name: str) -> dict[str, Any]:
     drawn = {
         "Observed against predicted: points on the line are predicted exactly": poverty.observed_and_predicted,
         "SHAP summary: each dot is a cluster, and dots to the right raise its prediction": poverty.shap_summary,
-        "Dependence: how the effect of each leading feature changes with its value": poverty.dependence,
+        "Dependence: how the mean effect of each leading feature changes with its value": poverty.dependence,
         "Importance and ablation": poverty.importance_and_ablation,
         "Threshold sweep": poverty.threshold_sweep,
         "The map and its uncertainty": poverty.poverty_map,

@@ -11,6 +11,9 @@ from .canvas import BLUE, GREY, ORANGE, RED, SCALE, draw_boxes, list_height, pan
 from .views import Views
 
 LEADING = 10
+MIN_GROUP = 5
+MAX_GROUPS = 12
+MIN_SHARE_MAPPED = 2 / 3
 
 
 def observed_and_predicted(views: Views, survey: str) -> Figure | None:
@@ -47,7 +50,10 @@ def shap_summary(views: Views, survey: str) -> Figure | None:
 
 
 def dependence(views: Views, survey: str) -> Figure | None:
-    """Each leading feature's effect against its value, coloured by the feature that it interacts with most."""
+    """Each leading feature's effect against its value, apart for the halves of the feature it interacts with most.
+
+    Clusters are drawn in groups, since one cluster's values in a public raster, or its coordinates, would place it.
+    """
     names, rows = _leading(views, survey)[:3], _explained(views, survey)
     if not names:
         return None
@@ -56,11 +62,23 @@ def dependence(views: Views, survey: str) -> Figure | None:
     figure, all_axes = panels(len(names), height=3.1, width=3.2 if len(names) > 1 else 4.6)
     for axes, name in zip(all_axes, names, strict=True):
         own, partner = rows.filter(feature=name), pairs.filter(feature=name)["other_feature"].last()
-        colour = {"c": _ranks(rows.filter(feature=partner)["value"]), "cmap": SCALE} if partner else {"color": BLUE}
-        axes.scatter(own["value"], own["shap"], 9, lw=0, **colour)
+        is_high = _ranks(rows.filter(feature=partner)["value"]) >= 0.5 if partner else np.zeros(own.height, bool)
+        for half, colour, label in ((~is_high, BLUE, "lower"), (is_high, ORANGE, "higher")):
+            if (groups := _in_groups(own.filter(half))).height:
+                axes.plot(groups["value"], groups["shap"], "o-", ms=4, color=colour, label=label)
         axes.set(xlabel=name, ylabel="SHAP")
-        axes.set_title(f"Lighter where higher:\n{partner}" if partner else "", fontsize=8)
+        if partner and axes.lines:
+            axes.set_title(f"By {partner}", fontsize=8)
+            axes.legend(fontsize=8)
     return figure
+
+
+def _in_groups(rows: pl.DataFrame) -> pl.DataFrame:
+    """The mean value and effect of groups of clusters with like values."""
+    rows = rows.drop_nulls("value").sort("value")
+    groups = min(MAX_GROUPS, rows.height // MIN_GROUP)
+    rows = rows.with_columns(group=pl.int_range(pl.len()) * groups // pl.len()).head(rows.height if groups else 0)
+    return rows.group_by("group", maintain_order=True).agg(pl.mean("value", "shap"))
 
 
 def importance_and_ablation(views: Views, survey: str) -> Figure | None:
@@ -93,14 +111,19 @@ def threshold_sweep(views: Views, survey: str) -> Figure | None:
 
 
 def poverty_map(views: Views, survey: str) -> Figure | None:
-    sets = views.query("SELECT DISTINCT feature_set FROM poverty_map WHERE survey = ?", survey)["feature_set"]
-    if sets.is_empty():
+    """Only areas that are observed throughout. Imagery bought around clusters would light up just their boxes."""
+    query = """
+        FROM poverty_map WHERE survey = ?
+        WINDOW area AS (PARTITION BY feature_set, area_name)
+        QUALIFY predicted IS NOT NULL AND count(predicted) OVER area >= ? * count(*) OVER area
+        ORDER BY feature_set, box_id
+    """
+    if (rows := views.query(query, survey, MIN_SHARE_MAPPED)).is_empty():
         return None
-    name = min(
-        sets, key=lambda name: (name != views.headline(survey)["feature_set"], "parent.counts" not in name, name)
-    )
-    if (rows := views.rows("poverty_map", survey=survey, feature_set=name).drop_nulls("predicted")).is_empty():
-        return None
+    sizes, headline = dict(rows["feature_set"].value_counts().rows()), views.headline(survey)["feature_set"]
+    widest = [name for name, size in sizes.items() if size >= MIN_SHARE_MAPPED * max(sizes.values())]
+    name = min(widest, key=lambda name: (name != headline, "parent.counts" not in name, name))
+    rows = rows.filter(feature_set=name)
     bounds = shapely.bounds(shapely.from_wkb(rows["geometry"].to_numpy()))
     figure, (left, right) = panels(2, height=3.8)
     draw_boxes(left, bounds, rows["predicted"].to_numpy(), "Predicted", antialiased=False)

@@ -1,15 +1,19 @@
 """An audit's table as checked arrays, in id order, so that the order of its rows changes nothing."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from ..core.errors import EarthtallyError, suggest
+from ..core.errors import EarthtallyError
 from ..core.ground import unbroken
+from . import groups
+from .groups import Membership
+from .layout import Wanted, named
 from .sections import Audit, Survey
-from .surveys import cluster_means, read_clusters
-from .tables import USUAL_LAT, USUAL_LON, Table
+from .surveys import cluster_means, read_clusters, read_survey_table
+from .tables import DHS_FIX_SOURCE, USUAL_LAT, USUAL_LON, Table, place_columns
 
 
 @dataclass(frozen=True)
@@ -23,62 +27,85 @@ class Places:
     survey: Survey | None = None
 
     def numbers(self, name: str, field: str) -> np.ndarray:
+        if (own := self._own_numbers(name)) is not None:
+            return own
+        column = self.table.column(name, self.audit.key(field))
+        if self._has_households and self.survey:
+            return self._in_order(cluster_means(self.survey, self.table, column))["value"].to_numpy()
+        return self._per_place(self.table.measures(column), column).to_numpy()
+
+    def text(self, name: str, field: str) -> pl.Series:
+        """Each place's category, under its label if the file gives one."""
+        column = self.table.column(name, self.audit.key(field))
+        return self._per_place(groups.categories(self.table.words(column)), column)
+
+    def covariates(self) -> dict[str, np.ndarray]:
+        """A column of categories gives a covariate of 0 and 1 for each."""
+        found, key = {}, self.audit.key("match_on")
+        for name in self.audit.match_on:
+            if self._holds_categories(name, "match_on"):
+                own = {each.name: each.values for each in groups.each_category(name, self.text(name, "match_on"), key)}
+            else:
+                own = {name: self.numbers(name, "match_on")}
+            if not own or any(len(np.unique(values[np.isfinite(values)])) < 2 for values in own.values()):
+                raise EarthtallyError(f'"{name}" is constant or empty, so it cannot be in {key}.')
+            found |= own
+        return found
+
+    def groups(self) -> list[Membership]:
+        found = {each.name: each for spelled in self.audit.groups for each in self._groups(spelled)}
+        for name, group in found.items():
+            for side, word in ((1, "No"), (0, "Every")):
+                if not (group.values == side).any():
+                    raise EarthtallyError(f'{word} place is in the group "{name}" ({self.audit.key("groups")}).')
+        return list(found.values())
+
+    def _groups(self, spelled: str) -> list[Membership]:
+        (name, sign, value), key = _split(spelled), self.audit.key("groups")
+        if self.table.find(spelled):  # A column may have a name such as "age>65".
+            name, sign = spelled, ""
+        if sign == "=":
+            column = self.table.column(name, key)
+            codes = self._per_place(groups.categories(self.table.text(column)), column)
+            tested = {_split(other)[2] for other in self.audit.groups}
+            return [groups.with_value(spelled, codes, self.text(name, "groups"), tested, key)]
+        if sign == ">":
+            return [groups.above(spelled, f"with {name} above {value}", self.numbers(name, "groups"), float(value))]
+        if self._holds_categories(name, "groups"):
+            return groups.each_category(name, self.text(name, "groups"), key)
+        return groups.of_numbers(name, self.numbers(name, "groups"), key)
+
+    def _own_numbers(self, name: str) -> np.ndarray | None:
+        """The target and the coordinates, which may come from another file than the table."""
         if self.survey and name.casefold() == self.survey.target.casefold():
             return self.located["target"].to_numpy()
         for axis, usual in (("lon", USUAL_LON), ("lat", USUAL_LAT)):
             if name.casefold() in {*usual[:3], (getattr(self.audit, axis) or axis).casefold()}:
                 values = self.located[axis].to_numpy()
                 return unbroken(values) if axis == "lon" else values
+        return None
+
+    def _holds_categories(self, name: str, field: str) -> bool:
+        """Words, or three or more codes that all have labels. Among households, those are averaged like numbers."""
+        if self._own_numbers(name) is not None:
+            return False
         column = self.table.column(name, self.audit.key(field))
-        if self._has_households and self.survey:
-            return self._in_order(cluster_means(self.survey, self.table, column))["value"].to_numpy()
-        return self._per_place(self.table.numbers(column), column).to_numpy()
+        codes = set(self.table.text(column).drop_nulls().unique())
+        if len(codes) > 2 and codes <= self.table.contents.labels.get(column, {}).keys():
+            ids = self.table.cells[self._id_column]
+            return pl.DataFrame([ids, self.table.text(column)]).drop_nulls().n_unique() <= ids.n_unique()
+        return self.table.holds_words(column)
 
-    def text(self, name: str, field: str) -> pl.Series:
-        column = self.table.column(name, self.audit.key(field))
-        return self._per_place(self.table.text(column), column)
-
-    def covariates(self) -> dict[str, np.ndarray]:
-        found = {name: self.numbers(name, "match_on") for name in self.audit.match_on}
-        for name, values in found.items():
-            if len(np.unique(values[np.isfinite(values)])) < 2:
-                raise EarthtallyError(
-                    f'"{name}" is constant or empty, so it cannot be in {self.audit.key("match_on")}.'
-                )
-        return found
-
-    def group(self, spelled: str) -> tuple[str, np.ndarray]:
-        """A phrase for the group, and each place's membership: 1, 0, or NaN where unknown."""
-        name, equals, wanted = (part.strip() for part in spelled.partition("="))
-        hint = ""
-        if equals:
-            values = self.text(name, "groups")
-            is_equal = values.str.to_lowercase() == wanted.lower()
-            as_numbers = values.cast(pl.Float64, strict=False) == pl.Series([wanted]).cast(pl.Float64, strict=False)
-            membership = (is_equal | as_numbers.fill_null(False)).cast(pl.Float64).to_numpy()
-            phrase, hint = f"where {name} is {wanted}", suggest(wanted, values.drop_nulls().unique().sort())
-        else:
-            numbers = self.numbers(name, "groups")
-            seen = np.unique(numbers[np.isfinite(numbers)])
-            edge = seen[0] if len(seen) == 2 else np.nanmedian(numbers) if len(seen) else np.nan
-            membership = np.where(np.isfinite(numbers), numbers > edge, np.nan)
-            phrase = f"where {name} is {seen[1]:g}" if len(seen) == 2 else f"with {name} above its median"
-        for side, word in ((1, "No"), (0, "Every")):
-            if not (membership == side).any():
-                raise EarthtallyError(
-                    f'{word} place is in the group "{spelled}" ({self.audit.key("groups")}). {hint * side}'
-                )
-        return phrase, membership
+    @property
+    def _id_column(self) -> str:
+        return self.table.column(self.audit.id or (self.survey.id if self.survey else None), self.audit.key("id"))
 
     @property
     def _has_households(self) -> bool:
         return bool(self.survey and self.survey.households and not self.audit.table)
 
     def _per_place(self, values: pl.Series, column: str) -> pl.Series:
-        name = self.audit.id or (self.survey.id if self.survey else None)
-        rows = pl.DataFrame(
-            {"cluster_id": self.table.cells[self.table.column(name, self.audit.key("id"))], "value": values}
-        )
+        rows = pl.DataFrame({"cluster_id": self.table.ids(self._id_column), "value": values})
         if self._has_households:
             rows = rows.drop_nulls().unique()
             if (mixed := rows.filter(pl.col("cluster_id").is_duplicated())["cluster_id"]).len():
@@ -90,8 +117,12 @@ class Places:
 
 
 def read_places(audit: Audit, survey: Survey | None) -> Places:
-    surveyed = Table.read(survey.table) if survey else None
-    table = Table.read(audit.table) if audit.table else surveyed
+    names = [*(audit.outcomes or []), *audit.predictions, *(c for cs in audit.predictions.values() for c in cs)]
+    names += [*audit.match_on, *(_split(group)[0] for group in audit.groups), *audit.groups]
+    names += filter(None, [audit.id, audit.nightlights, audit.region, audit.population])
+    surveyed = read_survey_table(survey, [] if audit.table else names) if survey else None
+    needed = [*map(named, names), *([] if survey else place_columns(audit.lon, audit.lat))]
+    table = Table.read(audit.table, Wanted(needed, named(DHS_FIX_SOURCE))) if audit.table else surveyed
     assert table
     if audit.table:
         column = table.column(audit.id, audit.key("id"))
@@ -105,3 +136,11 @@ def read_places(audit: Audit, survey: Survey | None) -> Places:
     if (placed := located.drop_nulls("lon")).is_empty():
         raise EarthtallyError(f"No place in {table.name} has a location ({audit.key()}).")
     return Places(audit, table, placed.sort("unit_id"), survey)
+
+
+def _split(group: str) -> tuple[str, str, str]:
+    """The column, the sign if there is one, and the value."""
+    if above := re.fullmatch(r"([^=]+?)\s*>\s*(-?\d+\.?\d*)\s*", group):
+        return above[1].strip(), ">", above[2]
+    name, sign, value = group.partition("=")
+    return name.strip(), sign, value.strip()

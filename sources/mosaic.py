@@ -10,11 +10,12 @@ import numpy as np
 import rasterio
 import shapely
 from rasterio.errors import RasterioError
-from rasterio.features import rasterize
 
 from ..core.grid import UNOBSERVED_GREY, Grid, Pixels
+from .masks import inside
 from .pixels import read_rgb
-from .scenes import Scene, UnreadableSceneError
+from .raster_files import UnreadableSceneError
+from .scenes import Scene
 
 GDAL_CACHE_BYTES = 256 * 2**20
 OPEN_FILES_PER_THREAD = 16
@@ -54,15 +55,19 @@ class Mosaic:
         rgb = np.full((grid.height, grid.width, 3), UNOBSERVED_GREY, np.uint8)
         source = np.full((grid.height, grid.width), -1, np.int32)
         outline = grid.footprint()
-        wanted = np.ones(source.shape, bool) if self.area is None else _inside(self.area, grid, outline)
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_ERROR_ON_LIBJPEG_WARNING=True):
+        wanted = np.ones(source.shape, bool) if self.area is None else inside(self.area, grid, outline)
+        with rasterio.Env(
+            GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_ERROR_ON_LIBJPEG_WARNING=True, CPL_VSIL_GZIP_WRITE_PROPERTIES=False
+        ):
             for index in np.sort(self._tree.query(outline, predicate="intersects")).tolist():
                 if not wanted.any():
                     break
                 colours, seen = self._warp(index, grid)
                 seen &= wanted
                 if (cloud := self.masks.get(self.scenes[index].name)) is not None:
-                    seen &= ~_inside(cloud, grid, outline)
+                    seen &= ~inside(cloud, grid, outline)
+                if self.scenes[index].mask_files and seen.any():
+                    seen &= ~self.scenes[index].masked(grid)
                 if seen.all():  # The usual case, which needs no copying.
                     return Pixels(grid, colours, np.broadcast_to(np.int32(index), seen.shape))
                 cv2.copyTo(colours, seen.view(np.uint8), rgb)
@@ -87,7 +92,7 @@ class Mosaic:
             return np.zeros((grid.height, grid.width, 3), np.uint8), np.zeros((grid.height, grid.width), bool)
         try:
             raster = self._raster(index)
-            colours, valid = read_rgb(raster, scene.bands, scene.stretch, (top, bottom), (left, right), step)
+            colours, valid = read_rgb(raster, scene, (top, bottom), (left, right), step)
         except RasterioError as error:
             raise UnreadableSceneError(scene.name, error) from None
 
@@ -106,7 +111,7 @@ class Mosaic:
         """GDAL's handles cannot be shared between threads, and keeping them open keeps their decoded blocks."""
         handles = self._open.setdefault(threading.get_ident(), OrderedDict())
         if index not in handles:
-            handles[index] = rasterio.open(self.scenes[index].path)
+            handles[index] = self.scenes[index].open()
             if len(handles) > OPEN_FILES_PER_THREAD:
                 handles.popitem(last=False)[1].close()
         handles.move_to_end(index)
@@ -133,11 +138,3 @@ def _resample(image: np.ndarray, at: np.ndarray, grid: Grid, method: int, border
     )
     columns, rows = ((down @ at[..., axis] @ across.T).astype(np.float32) for axis in (0, 1))
     return cv2.remap(image, columns, rows, method, borderMode=border)
-
-
-def _inside(shape: shapely.Geometry, grid: Grid, outline: shapely.Geometry) -> np.ndarray:
-    parts = shapely.get_parts(shapely.intersection(shape, outline))
-    parts = parts[shapely.area(parts) > 0]
-    if not len(parts):
-        return np.zeros((grid.height, grid.width), bool)
-    return np.asarray(rasterize(grid.shapes_to_pixels(parts), (grid.height, grid.width), dtype="uint8")) > 0

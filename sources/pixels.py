@@ -5,6 +5,8 @@ import numpy as np
 import rasterio
 from rasterio.enums import MaskFlags, Resampling
 
+from .scenes import Scene
+
 Span = tuple[int, int]
 
 # Blank margins are often not flagged. Pure black or white counts as blank where it fills a square of this side, which
@@ -15,23 +17,23 @@ PROBE_PX = 8
 
 
 def read_rgb(
-    raster: rasterio.DatasetReader,
-    bands: tuple[int, ...],
-    stretch: tuple[float, ...] | None,
-    rows: Span,
-    columns: Span,
-    step: int = 1,
+    raster: rasterio.DatasetReader, scene: Scene, rows: Span, columns: Span, step: int = 1
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Rows × columns × RGB, averaged over `step` pixels, and the mask (None where all is observed)."""
+    bands, stretch = scene.indexes, scene.stretch
     values = _read(raster, bands, rows, columns, step)
-    valid = _flagged_valid(raster, bands, values, rows, columns)
+    masks = [_flagged_valid(raster, bands, values, rows, columns)]
+    masks += [_is_not_fill(values, fill, stretch) for fill in scene.fills]
+    if scene.alpha_band:
+        masks.append(raster.read(scene.alpha_band, window=(rows, columns), out_shape=values.shape[1:]) > 0)
     for level, side in ((0, BLACK_PX), ({"uint8": 255, "uint16": 65535}.get(values.dtype.name), WHITE_PX)):
         if level is not None and _may_be_blank(values, level, side):
-            seen = ~_blank(raster, bands, rows, columns, step, level, side, values.shape[1:])
-            valid = seen if valid is None else valid & seen
+            masks.append(~_blank(raster, bands, rows, columns, step, level, side, values.shape[1:]))
+    valid = np.all(masks, axis=0) if (masks := [mask for mask in masks if mask is not None]) else None
     if stretch:
         black, white = np.reshape(stretch, (2, -1, 1, 1)).astype(np.float32)
-        scaled = (values.astype(np.float32) - black) * (255 / np.maximum(white - black, 1e-12))
+        with np.errstate(over="ignore"):  # A fill may be the largest number that there is.
+            scaled = (values.astype(np.float32) - black) * (255 / np.maximum(white - black, 1e-12))
         values = np.nan_to_num(scaled + 0.5).clip(0, 255).astype(np.uint8)
     rgb = cv2.merge(list(values) * (3 // len(bands)))
     return rgb, None if valid is None or valid.all() else valid
@@ -55,6 +57,16 @@ def _flagged_valid(
         finite = np.all(np.isfinite(values), axis=0)
         valid = finite if valid is None else valid & finite
     return valid
+
+
+def _is_not_fill(values: np.ndarray, fill: float, stretch: tuple[float, ...] | None) -> np.ndarray:
+    """Averaging blends a fill with its neighbours, so one that lies far out claims half of the way to the data."""
+    black, white = (min(stretch), max(stretch)) if stretch else (-np.inf, np.inf)
+    if fill < 2 * black - white:
+        return np.min(values, axis=0) > (fill + black) / 2
+    if fill > 2 * white - black:
+        return np.max(values, axis=0) < (fill + white) / 2
+    return np.any(values != fill, axis=0)
 
 
 def _may_be_blank(values: np.ndarray, level: int, side: int) -> bool:

@@ -1,107 +1,105 @@
-"""What one image file is: where it lies, when it was taken, and how its bands become RGB."""
+"""What one scene is: its files, where it lies, when it was taken, and how its pixels become RGB."""
 
 import datetime
-import re
-import warnings
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import rasterio
-from rasterio.enums import ColorInterp
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from affine import Affine
 
 from ..core.errors import EarthtallyError
 from ..core.grid import Grid
+from .bands import BandsFrom, choose_bands, overlooked_alpha
+from .codes import fills_among
+from .masks import CloudMasks, inside, masked_by_raster
+from .paths import Paths, date_in_path
+from .products import EXTRA, MASK, Delivery, part_of
+from .raster_files import Raster, grid_of, open_bands, reading
 
 STRETCH_PERCENTILES = (0.5, 99.5)
 THUMBNAIL_PX = 1024
-DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)(?:\d{6})?(?!\d)")
-
-# `grid_of` says so in its own words. Files are opened from many threads, where a filter cannot be set and unset.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
-
-
-class UnreadableSceneError(EarthtallyError):
-    """A corrupt or truncated file. It fails the ground that it touches, and nothing else."""
-
-    def __init__(self, name: str, cause: BaseException | str) -> None:
-        super().__init__(name, str(getattr(cause, "__cause__", None) or cause))
-
-    def __str__(self) -> str:
-        return f"{self.args[0]} is corrupt or truncated: replace or remove it. ({self.args[1]})"
+MIN_CLEAR_PIXELS = 100
 
 
 @dataclass(frozen=True)
 class Scene:
-    path: Path
+    paths: Paths
     name: str
     grid: Grid
     bands: tuple[int, ...]
-    stretch: tuple[float, ...] | None
-    """Each band's value for black, then each band's value for white. None for 8-bit files."""
+    bands_from: BandsFrom
     date: datetime.date | None
+    band_files: tuple[str, ...] = ()
+    """Red, green and blue, where each has a file of its own."""
+    mask_files: tuple[str, ...] = ()
+    alpha_band: int | None = None
+    fills: tuple[float, ...] = ()
+    """Values that mean no data, though the file does not tag them."""
+    stretch: tuple[float, ...] | None = None
+    """Each band's value for black, then each band's value for white. None for 8-bit files."""
+    stretch_skips_cloud: bool = False
+
+    def open(self) -> Raster:
+        return open_bands(self.paths, self.band_files or [self.name])
+
+    @property
+    def indexes(self) -> tuple[int, ...]:
+        """Where the bands are in what `open` gives."""
+        return tuple(range(1, len(self.band_files) + 1)) or self.bands
+
+    def masked(self, grid: Grid) -> np.ndarray:
+        """Where its mask files show cloud."""
+        return np.any([masked_by_raster(self.paths.root, name, grid) for name in self.mask_files], axis=0)
 
 
-def describe_scene(path: Path, name: str, bands: list[int] | None, bands_key: str) -> Scene:
-    try:
-        with rasterio.open(path) as raster:
-            grid = grid_of(raster, name)
-            chosen = choose_bands(raster, name, bands, bands_key)
-            return Scene(path, name, grid, chosen, measure_stretch(raster, chosen), date_in_path(name))
-    except RasterioError as error:
-        if path.is_dir():
-            raise EarthtallyError(f'{name} is a folder. Name the images in it, as in "{name}/**/*.tif".') from None
-        raise UnreadableSceneError(name, error) from None
+def describe_scene(
+    paths: Paths,
+    delivery: Delivery,
+    bands: Sequence[int] | None,
+    bands_key: str,
+    clouds: CloudMasks | None = None,
+    grid: Grid | None = None,
+) -> Scene:
+    """`grid` places an image that has no georeference."""
+    name, clouds = delivery.name, clouds or CloudMasks()
+    if part_of(name) in f"{MASK}|{EXTRA}".split("|"):
+        raise EarthtallyError(f"{name} is a product's mask, and none of that product's bands is in {paths.key}.")
+    colours = delivery.colours(bands, bands_key) if len(delivery.images) > 1 else []
+    band_files = tuple(delivery.bands()[colour] for colour in colours)
+    with reading(name), open_bands(paths, band_files or [name]) as raster:
+        grid = grid or grid_of(raster, name)
+        if band_files:
+            numbers = [int(colour[1:]) if colour[1:].isdigit() else place for place, colour in enumerate(colours, 1)]
+            chosen, origin = tuple(numbers), BandsFrom.STUDY if bands else BandsFrom.NUMBERS
+        else:
+            chosen, origin = choose_bands(raster, name, bands, bands_key)
+        masks = (*filter(None, [delivery.mask]), *clouds.rasters_over(name, grid.footprint()))
+        alpha = None if band_files else overlooked_alpha(raster, chosen)
+        scene = Scene(paths, name, grid, chosen, origin, date_in_path(name), band_files, masks, alpha)
+        if raster.dtypes[scene.indexes[0] - 1] == "uint8":
+            return replace(scene, fills=tuple(paths.missing_in() or ()))
+        return _measured(scene, raster, clouds)
 
 
-def grid_of(raster: rasterio.DatasetReader, name: str) -> Grid:
-    if raster.crs is None or raster.transform.is_identity:
-        # A file cut short inside its header opens with no georeference. Reading it tells the two apart.
-        raster.read(1, window=((raster.height - 1, raster.height), (raster.width - 1, raster.width)))
-        raise EarthtallyError(f"{name} has no georeference. Give it a CRS and a transform, as with gdal_translate.")
-    code = raster.crs.to_epsg(confidence_threshold=100)
-    return Grid(f"EPSG:{code}" if code else raster.crs.to_wkt(), raster.transform, raster.width, raster.height)
-
-
-def choose_bands(raster: rasterio.DatasetReader, name: str, asked: list[int] | None, key: str) -> tuple[int, ...]:
-    if asked:
-        if len(asked) not in (1, 3) or max(asked) > raster.count:
-            raise EarthtallyError(f"{key} is {asked}, but should name one or three of the {raster.count} in {name}.")
-        return tuple(asked)
-    colours = ("red", "green", "blue")
-    for labels in ([(text or "").lower() for text in raster.descriptions], [c.name for c in raster.colorinterp]):
-        if all(colour in labels for colour in colours):
-            return tuple(labels.index(colour) + 1 for colour in colours)
-    if ColorInterp.palette in raster.colorinterp:
-        raise EarthtallyError(f"{name} holds palette indices. Expand it first, with gdal_translate -expand rgb.")
-    plain = tuple(band for band, use in enumerate(raster.colorinterp, 1) if use != ColorInterp.alpha)
-    if len(plain) not in (1, 3):
-        raise EarthtallyError(
-            f"{name} has {raster.count} bands and does not say which are red, green and blue. "
-            f"Set {key}, as in bands = [3, 2, 1]."
-        )
-    return plain
-
-
-def measure_stretch(raster: rasterio.DatasetReader, bands: tuple[int, ...]) -> tuple[float, ...] | None:
+def _measured(scene: Scene, raster: Raster, clouds: CloudMasks) -> Scene:
     """One stretch for the whole scene: stretching each window would change an object's look with its neighbours."""
-    if raster.dtypes[bands[0] - 1] == "uint8":
-        return None
-    shape = (len(bands), min(raster.height, THUMBNAIL_PX), min(raster.width, THUMBNAIL_PX))
-    thumbnail = raster.read(bands, out_shape=shape, masked=True).astype(float).filled(np.nan).reshape(len(bands), -1)
-    seen = thumbnail[:, np.isfinite(thumbnail).all(0) & thumbnail.any(0) & (thumbnail != 65535).any(0)]
-    if not seen.size:
-        return (0.0,) * len(bands) + (1.0,) * len(bands)
-    return tuple(np.percentile(seen, STRETCH_PERCENTILES, axis=1).ravel().tolist())
+    count, shape = len(scene.indexes), (min(raster.height, THUMBNAIL_PX), min(raster.width, THUMBNAIL_PX))
+    thumbnail = raster.read(scene.indexes, out_shape=(count, *shape), masked=True).astype(float).filled(np.nan)
+    is_seen = np.isfinite(thumbnail).all(0) & thumbnail.any(0)
+    if scene.alpha_band:
+        is_seen &= raster.read(scene.alpha_band, out_shape=shape) > 0
+    if (fills := scene.paths.missing_in()) is None:
+        fills = fills_among(thumbnail[:, is_seen])
+    is_seen &= ~np.isin(thumbnail, fills).any(0) & (thumbnail != 65535).any(0)
 
+    scale = Affine.scale(raster.width / shape[1], raster.height / shape[0])
+    grid, is_clear = Grid(scene.grid.crs, scene.grid.transform @ scale, shape[1], shape[0]), is_seen.copy()
+    for cloud in clouds.over([scene.name], grid.footprint()).values():
+        is_clear &= ~inside(cloud, grid, grid.footprint())
+    if scene.mask_files:
+        is_clear &= ~scene.masked(grid)
+    skips_cloud = bool(MIN_CLEAR_PIXELS <= is_clear.sum() < is_seen.sum())
 
-def date_in_path(name: str) -> datetime.date | None:
-    """The first date in the file's name, or else in its nearest folder that has one."""
-    for text in [*reversed(name.split("/")), name]:
-        for year, _, month, day in DATE_IN_PATH.findall(text):
-            try:
-                return datetime.date(int(year), int(month), int(day))
-            except ValueError:
-                continue
-    return None
+    seen = thumbnail[:, is_clear if skips_cloud else is_seen]
+    stretch = np.percentile(seen, STRETCH_PERCENTILES, axis=1).ravel() if seen.size else np.repeat([0.0, 1.0], count)
+    return replace(scene, fills=tuple(fills), stretch=tuple(stretch.tolist()), stretch_skips_cloud=skips_cloud)

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
-from .paths import Paths
+from .damage_classes import SCALES, Damage
+from .paths import OPTION_KEYS, Paths
 
 T = TypeVar("T")
 OneOrMore = Annotated[
@@ -18,7 +19,17 @@ Bands = OneOrMore[Annotated[int, Field(ge=1)]]
 
 
 def _file_or_table(value: Any) -> Any:
-    return value if isinstance(value, dict) else {"file": value}
+    """A file alone will do for a section, and the file's options stand among the section's own keys."""
+    keys = dict(value) if isinstance(value, dict) else {"file": value}
+    if options := {key: keys.pop(key) for key in OPTION_KEYS if key in keys}:
+        keys["file"] = options | {"file": keys.get("file")}
+    return keys
+
+
+def _named_scale(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() not in SCALES:
+        raise ValueError('should be "unosat", "xbd", or a table such as { 0 = "none", 1 = "destroyed" }')
+    return SCALES[value.lower()] if isinstance(value, str) else value
 
 
 class Section(BaseModel):
@@ -80,13 +91,13 @@ class Imagery(Named):
     """Scenes to scan for objects."""
 
     files: Paths
-    """GeoTIFFs, VRTs or any georeferenced raster that GDAL reads."""
+    """GeoTIFFs, VRTs or any georeferenced raster that GDAL reads. A file for each band will do."""
     bands: Bands | None = None
     """The red, green and blue bands (or one grey band), counted from 1, where the files do not say."""
     area: Paths | None = None
     """Polygons. Only ground inside them is scanned."""
     masks: Paths | None = None
-    """Polygons of cloud. Ground inside them is unobserved; a file named as one scene masks only that scene."""
+    """Cloud, as polygons or rasters. It is unobserved; a file named as one scene masks only that scene."""
     date: datetime.date | None = None
     """Where scenes overlap, the one dated nearest to this wins. By default the newest does."""
     detectors: list[str] | None = None
@@ -122,6 +133,8 @@ class Map(Section):
     """Polygons to cover with boxes."""
     name: str | None = None
     """The column that names each polygon, for `poverty_areas`."""
+    id: str | None = None
+    """The column that tells areas apart, where two share a name. Polygons with one id are one area."""
     population: Paths | None = None
     """A raster of people per pixel, to weight `poverty_areas` by."""
 
@@ -130,10 +143,10 @@ class Survey(Named):
     """A survey to predict from features of the ground around each cluster."""
 
     table: Paths
-    """CSV, Excel, Stata, Parquet or a vector file, with a row per cluster or per household."""
-    id: str
+    """CSV, Excel, Stata, SPSS, Parquet or a vector file, with a row per cluster or per household."""
+    id: Annotated[str, Field(min_length=1)]
     """The column of cluster ids."""
-    target: str
+    target: Annotated[str, Field(min_length=1)]
     """The column to predict, such as consumption per person per day."""
     lat: str | None = None
     """The column of latitudes. Usual names are found."""
@@ -198,7 +211,7 @@ class Audit(Named):
     outcomes: OneOrMore[str] | None = None
     """The columns of observed values. With `predictions`, by default its keys."""
     groups: OneOrMore[str]
-    """`COLUMN` (above its median, or the larger of two values) or `COLUMN=VALUE`."""
+    """`COLUMN=VALUE`, `COLUMN>NUMBER`, or `COLUMN`: above its median, the larger of two values, or each category."""
     match_on: OneOrMore[str]
     """The columns in which matched places should be alike."""
     nightlights: str | None = None
@@ -236,6 +249,8 @@ class Release(Section):
     """UNOSAT's points: CSV, GeoJSON, shapefile or geodatabase, zipped or not."""
     area: Paths | None = None
     """Polygons of the ground that this release assessed, if less than the site."""
+    codes: Annotated[dict[str, Damage], BeforeValidator(_named_scale)] | None = None
+    """What numbers mean in a file that is not UNOSAT's: `"unosat"`, `"xbd"`, or a table such as `{ 0 = "none" }`."""
 
 
 class Events(Section):
@@ -267,7 +282,7 @@ class Site(Named):
     no_analysis: Paths | None = None
     """Polygons that the assessments left out: scored, but never trained on."""
     masks: Paths | None = None
-    """Polygons of cloud. A file with a date in its path masks only that date."""
+    """Cloud, as polygons or rasters. A file with a date in its path masks only that date."""
     events: Annotated[Events, BeforeValidator(_file_or_table)] | None = None
     """A file of events, or `{ file, date, lat, lon, deaths }`."""
 

@@ -2,11 +2,14 @@
 
 import datetime
 import re
+import string
+import unicodedata
 from collections.abc import Iterable
 
 import polars as pl
 
-MISSING = ["", ".", "na", "n/a", "#n/a", "nan", "null", "<null>"]
+MISSING = ["", ".", "..", "-", "--", "na", "n/a", "n.a.", "#n/a", "##n/a##", "nan", "null", "<null>", "#null!", "<na>"]
+MISSING += [f".{letter}" for letter in string.ascii_lowercase]  # Stata's reasons for no value.
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 DATE_FORMATS = ["%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"] + [
@@ -19,6 +22,32 @@ TIME_OF_DAY = re.compile(r"[T ]\s*\d{1,2}:\d\d.*$")
 SPREADSHEET_EPOCH = datetime.date(1899, 12, 30)
 
 
+def column_key(name: str) -> str:
+    """A column's name without its letter case, and with spaces for underscores."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def word_key(word: str) -> str:
+    """A category without what typing varies: letter case, width, accents, spacing and a closing full stop."""
+    plain = re.sub("[\u0300-\u036f\u200b\ufeff]", "", unicodedata.normalize("NFKD", word)).casefold()
+    return re.sub(r"\s*_\s*|(?<=[^\W\d])\s*-\s*|\s+", " ", plain).strip().rstrip(" .,;:!") or plain
+
+
+def is_one_slip_apart(first: str, second: str) -> bool:
+    """Whether one letter added, lost, changed or swapped turns one word into the other."""
+    start = _shared_start(first, second)
+    end = _shared_start(first[start:][::-1], second[start:][::-1])
+    ours, theirs = first[start : len(first) - end], second[start : len(second) - end]
+    is_slip = max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])
+    last_words = [word.rpartition(" ")[2] for word in (first, second)]  # "Zone A" is no slip for "Zone B".
+    return is_slip and (ours + theirs).isalpha() and min(map(len, last_words)) >= 4
+
+
+def _shared_start(first: str, second: str) -> int:
+    differences = (place for place, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
+    return next(differences, min(len(first), len(second)))
+
+
 def is_missing(text: pl.Series) -> pl.Series:
     return text.is_null() | text.str.to_lowercase().is_in(MISSING)
 
@@ -28,19 +57,19 @@ def read_numbers(text: pl.Series, decimal: str) -> pl.Series:
     plain = text.cast(pl.Float64, strict=False)
     if decimal == "." and plain.null_count() == text.null_count():
         return plain
-    text = text.str.to_lowercase().replace(TRUTH).str.replace("−", "-")
+    text = text.str.normalize("NFKC").str.to_lowercase().replace(TRUTH).str.replace("−", "-")
     thousands = rf"[{',' if decimal == '.' else '.'} '’\u00a0\u202f]"
     spelled = text.str.contains(rf"^[-+]?(\d*|[1-9]\d{{0,2}}({thousands}\d{{3}})+)([{decimal}]\d*)?(e[-+]?\d+)?$")
     numbers = text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)
     return numbers.set(~spelled.fill_null(True), None)
 
 
-def decimal_mark(frame: pl.DataFrame) -> str | None:
-    """The mark that the table's own numbers settle on, if they do."""
-    cells = pl.concat([column.head(2000) for column in frame.rename(str).iter_columns()])
-    proven = [
-        mark for mark in ".," if cells.str.contains(rf"^-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+)$").any()
-    ]
+def decimal_mark(cells: pl.Series, rows: int) -> str | None:
+    """The mark that the cells of some rows settle on, if they do. One stray cell among many rows settles nothing."""
+    proofs = {
+        mark: cells.str.contains(rf"^-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+)$").sum() for mark in ".,"
+    }
+    proven = [mark for mark, count in proofs.items() if count > min(1, rows // 10)]
     return proven[0] if len(proven) == 1 else None
 
 
@@ -48,7 +77,7 @@ def date_readings(spellings: Iterable[str]) -> dict[str, dict[str, datetime.date
     """For each spelling, the date that each fitting format gives."""
     readings: dict[str, dict[str, datetime.date]] = {}
     for spelling in spellings:
-        words = " ".join(re.split(r"[-/.,\s]+", TIME_OF_DAY.sub("", spelling))).strip()
+        words = " ".join(re.split(r"[-/.,\s]+", TIME_OF_DAY.sub("", unicodedata.normalize("NFKC", spelling)))).strip()
         readings[spelling] = {}
         if re.fullmatch(r"[2-6]\d{4}", words):
             readings[spelling]["serial"] = SPREADSHEET_EPOCH + datetime.timedelta(int(words))

@@ -1,5 +1,6 @@
 """Reading and checking a study file."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,8 +9,12 @@ from typing import Any, get_args
 from pydantic import PrivateAttr, ValidationError
 
 from ..core.errors import EarthtallyError, suggest
+from .archives import decode
 from .paths import Paths
 from .sections import Audit, Compute, Destruction, Detector, Imagery, Schedule, Section, Site, Survey
+
+OUTSIDE_QUOTES = re.compile(r"""("[^"]*"|'[^']*')|\u00a0""")
+TOML_SLIPS = {"“”‘’": "Use straight quotes.", "\\": "Write paths with /, or in 'single quotes'."}
 
 
 class Study(Section):
@@ -31,6 +36,9 @@ class Study(Section):
     def root(self) -> Path:
         return self._file.parent
 
+    def surveys_on(self, imagery: str) -> list[Survey]:
+        return [survey for survey in self.surveys.values() if survey.imagery == imagery]
+
     def detectors_of(self, imagery: str | None) -> list[Detector]:
         if imagery is None:
             return []
@@ -43,9 +51,7 @@ def load_study(file: Path) -> Study:
     if not file.is_file():
         raise EarthtallyError(f"There is no study file at {file}. Pass --study, or write one with `earthtally init`.")
     try:
-        study = Study.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise EarthtallyError(f"{file.name} is not valid TOML: {error}") from None
+        study = Study.model_validate(_parse(file))
     except ValidationError as error:
         raise EarthtallyError(f"{file.name}: {_explain(error)}") from None
     study._file = file
@@ -56,6 +62,19 @@ def load_study(file: Path) -> Study:
             value.place(key, name)
     _check_references(study)
     return study
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    """Text copied from a web page or a chat may bring its code fence and no-break spaces with it."""
+    lines = ["" if line.startswith("```") else line for line in re.split(r"\r\n|\r|\n", decode(file.read_bytes()))]
+    lines = [OUTSIDE_QUOTES.sub(lambda found: found[1] or " ", line) for line in lines]
+    try:
+        return tomllib.loads("\n".join(lines))
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"at line (\d+)", str(error))
+        line = lines[int(number[1]) - 1] if number else ""
+        advice = next((advice for marks, advice in TOML_SLIPS.items() if set(marks) & set(line)), "")
+        raise EarthtallyError(f"{file.name} is not valid TOML: {error}. {advice}".strip()) from None
 
 
 def walk(value: Any, key: str = "", name: str = "") -> Iterator[tuple[str, str, Any]]:
@@ -116,7 +135,7 @@ def _check_references(study: Study) -> None:
     for imagery in study.imagery.values():
         for detector in imagery.detectors or []:
             need(detector, study.detectors, imagery.key("detectors"))
-        if imagery.surveys_only and not any(survey.imagery == imagery.name for survey in study.surveys.values()):
+        if imagery.surveys_only and not study.surveys_on(imagery.name):
             raise EarthtallyError(f"{study.file.name}: {imagery.key('surveys_only')} is set, but no survey uses it.")
     for survey in study.surveys.values():
         need(survey.imagery, study.imagery, survey.key("imagery"))

@@ -1,18 +1,30 @@
 """A survey file as one row per cluster. Household rows go no further than here."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from ..core.errors import EarthtallyError
+from .layout import Wanted, named
 from .sections import Survey
-from .tables import Table
+from .tables import DHS_FIX_SOURCE, Table, place_columns
 
 MIN_CLUSTERS = 20
 SAME_PLACE_DEGREES = 1e-3
 
 
+def read_survey_table(survey: Survey, others: Sequence[str] = ()) -> Table:
+    """The columns that the survey names, and any others."""
+    households = [survey.households.weight, survey.households.size] if survey.households else []
+    needed = [named(name) for name in (survey.id, survey.target, *households) if name]
+    needed += [] if survey.locations else place_columns(survey.lon, survey.lat)
+    features = [pattern for patterns in survey.columns.values() for pattern in patterns]
+    return Table.read(survey.table, Wanted([*needed, *map(named, features)], named(*others, DHS_FIX_SOURCE)))
+
+
 def read_clusters(survey: Survey, table: Table) -> pl.DataFrame:
     """Columns cluster_id, lon, lat, target, n_households and excluded, in id order."""
-    rows = _rows(survey, table).with_columns(target=table.numbers(table.column(survey.target, survey.key("target"))))
+    rows = _rows(survey, table).with_columns(target=table.measures(table.column(survey.target, survey.key("target"))))
     if survey.households and survey.households.total:
         rows = rows.with_columns(pl.col("target") / pl.col("size"))
     clusters = rows.group_by("cluster_id").agg(
@@ -45,18 +57,17 @@ def read_column_features(survey: Survey, table: Table) -> pl.DataFrame:
 
 
 def cluster_means(survey: Survey, table: Table, column: str) -> pl.DataFrame:
-    rows = _rows(survey, table).with_columns(value=table.numbers(column))
+    rows = _rows(survey, table).with_columns(value=table.measures(column))
     return rows.group_by("cluster_id").agg(_weighted_mean("value"))
 
 
-def require_usable(clusters: pl.DataFrame, survey: Survey) -> None:
+def require_usable(clusters: pl.DataFrame, survey: Survey, advice: str = "") -> None:
     usable = clusters.filter(pl.col("excluded").is_null())
     if usable.height < MIN_CLUSTERS:
         reasons = clusters["excluded"].drop_nulls().value_counts(sort=True).rows()
         left_out = "".join(f"; {count} left out: {reason}" for reason, count in reasons)
-        hint = f" Each box is {survey.box_km:g} km wide ({survey.key('box_km')})." if "its box" in left_out else ""
         raise EarthtallyError(
-            f"{survey.key()} has {usable.height} usable clusters, and needs {MIN_CLUSTERS}{left_out}.{hint}"
+            f"{survey.key()} has {usable.height} usable clusters, and needs {MIN_CLUSTERS}{left_out}. {advice}".strip()
         )
     if usable["target"].round_sig_figs(12).n_unique() == 1:
         raise EarthtallyError(
@@ -74,7 +85,7 @@ def _rows(survey: Survey, table: Table) -> pl.DataFrame:
     for field in ("weight", "size"):
         if name := getattr(survey.households, field, None):
             column = table.column(name, survey.key(f"households.{field}"))
-            values = table.numbers(column)
+            values = table.measures(column)
             if (values < 0).any():
                 raise table.fault(column, values < 0, f"but a {field} cannot be negative")
             rows = rows.with_columns(values.replace(0, None).alias(field))
@@ -90,7 +101,9 @@ def _weighted_mean(column: str) -> pl.Expr:
 def _join_locations(survey: Survey, table: Table, clusters: pl.DataFrame) -> pl.DataFrame:
     name, key = survey.id, survey.key("id")
     if survey.locations:
-        table, name, key = Table.read(survey.locations.file), survey.locations.id or name, survey.key("locations.id")
+        name, key = survey.locations.id or name, survey.key("locations.id")
+        wanted = Wanted([named(name), *place_columns(survey.lon, survey.lat)], named(DHS_FIX_SOURCE))
+        table = Table.read(survey.locations.file, wanted)
     column = table.column(name, key)
     places = table.locations(survey.lon, survey.lat, survey.key()).with_columns(cluster_id=table.ids(column))
     places = places.drop_nulls().group_by("cluster_id")

@@ -1,131 +1,238 @@
-"""Any table file as a frame of text, with its header found."""
+"""The table in a file of any format, as text, and only in the columns that a study wants."""
 
-import tempfile
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import cast
+from typing import Any
 
-import duckdb
 import numpy as np
 import polars as pl
 import shapely
 
 from ..core.errors import EarthtallyError
-from .vectors import VECTOR_SUFFIXES, read_vector
+from .archives import Member, decode_all, members, refuse_if_huge
+from .delimited import Delimited
+from .layout import HEADER_WITHIN_ROWS, Wanted, columns_to_read, header_row, unique_names, without_notes
+from .paths import Paths
+from .vectors import VECTOR_SUFFIXES, Layer, list_layers
 
-MAX_TABLE_BYTES = 2 * 2**30
-HEADER_WITHIN_ROWS = 50
-SPREADSHEET_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
+SPREADSHEET_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+STATISTICS_READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".sas7bdat": "read_sas7bdat"}
+TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".txt"}
 GEOMETRY_LON, GEOMETRY_LAT = "geometry.lon", "geometry.lat"
+NO_ANSWER = re.compile(
+    r"(missing( .*)?|don.?t know|do not know|dk|refused?|no answer|not (applicable|stated|reported)|n/?a|inconsistent"
+    r"|flagged( cases)?|manquant|ne sai[ts] pas|nsp)",
+    re.IGNORECASE,
+)
 
 
-def read_table_file(path: Path) -> tuple[pl.DataFrame, bool]:
-    """The cells as text, and whether the format stores numbers as numbers."""
+@dataclass(frozen=True)
+class Contents:
+    cells: pl.DataFrame
+    """The wanted columns, as trimmed text, without empty rows."""
+    header: list[str]
+    """The names of all the columns."""
+    typed: frozenset[str] = frozenset()
+    """The columns that the file stores as numbers, and not as people spell them."""
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each column of codes, the words that the file gives them."""
+    first_rows: list[list[str]] = field(default_factory=list)
+    """In all the columns. Their numbers may show which decimal mark the file uses."""
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, header: list[str] | None = None) -> "Contents":
+        kept = [
+            column for column in frame.iter_columns() if not (column.dtype.is_nested() or column.dtype == pl.Binary)
+        ]
+        cells = pl.DataFrame([_as_text(column) for column in kept])
+        if kept:
+            cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+        typed = frozenset(column.name for column in kept if column.dtype.is_numeric())
+        return cls(cells, [name for name in header or frame.columns if name], typed)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A sheet, a layer or a packed file that might be the table."""
+
+    header: Callable[[], list[str]]
+    read: Callable[[], Contents]
+
+
+def read_table_file(path: Path, paths: Paths, wanted: Wanted) -> Contents:
+    """Of several parts, the one that has the most needed columns."""
     refuse_if_huge(path)
-    suffix = path.suffix.lower()
-    if suffix in VECTOR_SUFFIXES:
-        return located(*read_vector(path, "Point")), True
+    if path.is_file() and not path.stat().st_size:
+        raise EarthtallyError(f"{path.name} is empty.")
+    with _naming(path):
+        parts = dict(_parts(path, wanted))
+        if not parts:
+            raise EarthtallyError(f"{path.name} holds no table ({paths.key}).")
+        fitting = list(parts)
+        if len(parts) > 1 and not paths.choice:
+            met = {name: wanted.needs_met(part.header()) for name, part in parts.items()}
+            fitting = [name for name in parts if met[name] == max(met.values())]
+            if not any(met.values()):
+                fitting = fitting[:1]  # None fits, and the column that the first lacks is the better error.
+        word = "sheet" if path.suffix.lower() in SPREADSHEET_SUFFIXES else "layer"
+        return parts[paths.choose(path, word, list(parts), fitting)].read()
+
+
+def located(attributes: pl.DataFrame, shapes: np.ndarray) -> Contents:
+    """A vector layer's attributes, with the centre of each shape."""
+    west, south, *_ = shapely.bounds(shapely.centroid(shapes)).T
+    centres = {GEOMETRY_LON: pl.Series(west, nan_to_null=True), GEOMETRY_LAT: pl.Series(south, nan_to_null=True)}
+    return Contents.of(pl.DataFrame(attributes.to_dict() | centres))
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """Whole numbers are written in full and without ".0", so that an id is the same in every format."""
+    if not column.dtype.is_float():
+        return column.cast(pl.String).str.strip_chars().str.strip_chars_end("\0").replace("", None)
+    number = pl.first().cast(pl.Float64)
+    whole = number.cast(pl.Int64, strict=False)
+    text = pl.when(whole.cast(pl.Float64) == number).then(whole.cast(pl.String)).otherwise(number.cast(pl.String))
+    return column.to_frame().select(text.alias(column.name)).to_series()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        if suffix == ".parquet":
-            return as_text(pl.read_parquet(path, glob=False)), True
-        if suffix == ".dta":
-            return as_text(_read_stata(path)), True
-        if suffix in SPREADSHEET_SUFFIXES:
-            return _read_spreadsheet(path), False
-        return _read_csv(path), False
+        yield
     except EarthtallyError:
         raise
-    except UnicodeDecodeError:
-        raise EarthtallyError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     except Exception as error:  # Each format's library has error types of its own.
         cause = " ".join(str(error).splitlines()[:3])
         raise EarthtallyError(f"{path.name} cannot be read as a table: {cause}") from None
 
 
-def refuse_if_huge(path: Path) -> None:
-    if (size := path.stat().st_size) > MAX_TABLE_BYTES:
-        raise EarthtallyError(
-            f"{path.name} is {size / 2**30:.1f} GiB, and the limit for a table is {MAX_TABLE_BYTES // 2**30} GiB. "
-            "Keep only the rows and columns that the study uses."
-        )
+def _parts(path: Path, wanted: Wanted) -> Iterator[tuple[str, Part]]:
+    is_zip = path.suffix.lower() == ".zip"
+    if is_zip or path.suffix.lower() in VECTOR_SUFFIXES | {".dbf"}:
+        yield from ((layer.label, _layer(layer)) for layer in list_layers(path))
+        if not is_zip:
+            return
+    for member in members(path):
+        if member.suffix in SPREADSHEET_SUFFIXES:
+            yield from _sheets(member, wanted, f"{member.name}/" if is_zip else "")
+        elif member.suffix in STATISTICS_READERS:
+            yield member.name, _statistics(member, wanted)
+        elif member.suffix == ".parquet":
+            yield member.name, _parquet(member, wanted)
+        elif member.suffix in TEXT_SUFFIXES or not is_zip:
+            yield member.name, _text(member, wanted)
 
 
-def located(attributes: pl.DataFrame, shapes: np.ndarray) -> pl.DataFrame:
-    """A vector layer's attributes as text, with the centre of each shape."""
-    west, south, *_ = shapely.bounds(shapely.centroid(shapes)).T
-    return as_text(pl.DataFrame({**attributes.to_dict(), GEOMETRY_LON: west, GEOMETRY_LAT: south}))
+def _layer(layer: Layer) -> Part:
+    if not layer.has_geometry:
+        return Part(layer.fields, lambda: Contents.of(layer.read()[0]))
+    return Part(lambda: [*layer.fields(), GEOMETRY_LON, GEOMETRY_LAT], lambda: located(*layer.read()))
 
 
-def as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Whole numbers lose their ".0", so that an id is the same in every format."""
-    kept = frame.select(name for name, kind in frame.schema.items() if not (kind.is_nested() or kind == pl.Binary))
-    return pl.DataFrame(
-        column.cast(pl.Float64).cast(pl.String).str.strip_suffix(".0")
-        if column.dtype.is_float()
-        else column.cast(pl.String)
-        for column in kept.iter_columns()
-    )
+def _laid_out(body: pl.DataFrame, names: list[str], places: list[int], first_rows: list[list[str]]) -> Contents:
+    """A table that people laid out, and so may have put notes around."""
+    body.columns = [names[place] for place in places]
+    contents = Contents.of(body, names)
+    return replace(contents, cells=without_notes(contents.cells), first_rows=first_rows)
 
 
-def _read_stata(path: Path) -> pl.DataFrame:
-    import pyreadstat
+def _text(member: Member, wanted: Wanted) -> Part:
+    parse = cache(lambda: Delimited.parse(member.name, member.read(), wanted))
 
-    # Raw codes, because value labels may repeat.
-    return cast(pl.DataFrame, pyreadstat.read_dta(str(path), apply_value_formats=False, output_format="polars")[0])
+    def read() -> Contents:
+        names = unique_names(parse().header)
+        places = columns_to_read(names, wanted)
+        return _laid_out(parse().read(places), names, places, parse().first_rows)
 
+    def header() -> list[str]:
+        try:
+            return parse().header
+        except EarthtallyError:  # An empty README beside the table.
+            return []
 
-def _read_csv(path: Path) -> pl.DataFrame:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        path.open(encoding="utf-8-sig") as lines,
-        duckdb.connect() as database,
-    ):
-        # A line of spaces would read as a row of one cell, and hide the separator from DuckDB.
-        with (tidy := Path(folder, "table.csv")).open("w", encoding="utf-8") as out:
-            out.writelines(line for line in lines if not line.isspace())
-        if not tidy.stat().st_size:
-            raise EarthtallyError(f"{path.name} is empty.")
-        query = """FROM read_csv(?, all_varchar = true, header = false, comment = '', quote = '"', escape = '"',
-                                 sample_size = -1)"""
-        cells = database.sql(query, params=[str(tidy)]).pl()
-    if cells.width == 1:
-        raise EarthtallyError(f"{path.name} does not split into columns: {_ragged_row(cells.to_series())}")
-    header = _header_row(cells, path)
-    return _named(cells[header + 1 :], cells.row(header))
+    return Part(header, read)
 
 
-def _ragged_row(lines: pl.Series) -> str:
-    lines = lines.drop_nulls()
-    counts = max((lines.str.count_matches(mark, literal=True) for mark in ",;\t|"), key=lambda count: count.sum())
-    odd = lines.filter(counts != counts.median())
-    if odd.is_empty():
-        return "separate them with commas, semicolons or tabs."
-    return f'the row "{odd[-1][:60]}" has another number of cells than the rest.'
-
-
-def _read_spreadsheet(path: Path) -> pl.DataFrame:
+def _sheets(member: Member, wanted: Wanted, prefix: str) -> Iterator[tuple[str, Part]]:
     import fastexcel
 
-    book = fastexcel.read_excel(path)
-    top = book.load_sheet(0, header_row=None, skip_rows=0, n_rows=HEADER_WITHIN_ROWS, dtypes="string").to_polars()
-    header = _header_row(top, path)
-    body = book.load_sheet(0, header_row=None, skip_rows=header + 1, schema_sample_rows=None).to_polars()
-    return _named(as_text(body), top.row(header))
+    book = fastexcel.read_excel(member.read())
+
+    @cache
+    def top(sheet: str) -> tuple[int, list[str]]:
+        """The rows down to the header, and its names."""
+        options: Any = {"header_row": None, "skip_rows": 0, "n_rows": HEADER_WITHIN_ROWS, "dtypes": "string"}
+        rows = book.load_sheet(sheet, **options).to_polars().rows()
+        place = header_row(rows, wanted)
+        return (0, []) if place is None else (place + 1, unique_names(rows[place]))
+
+    def read(sheet: str) -> Contents:
+        skipped, names = top(sheet)
+        if not names:
+            raise EarthtallyError(f"{member.name} is empty.")
+        places = columns_to_read(names, wanted)
+        body = book.load_sheet(
+            sheet,
+            header_row=None,
+            skip_rows=skipped,
+            schema_sample_rows=None,
+            use_columns=lambda column: column.index in places,
+        )
+        return _laid_out(body.to_polars(), names, places, [])
+
+    for sheet in book.sheet_names:
+        yield prefix + sheet, Part(lambda sheet=sheet: top(sheet)[1], partial(read, sheet))
 
 
-def _header_row(cells: pl.DataFrame, path: Path) -> int:
-    """The first row that is about as full as any: titles and notes above it fill a cell or two."""
-    filled = [sum(bool(cell and cell.strip()) for cell in row) for row in cells.head(HEADER_WITHIN_ROWS).rows()]
-    if not any(filled):
-        raise EarthtallyError(f"{path.name} is empty.")
-    return next(row for row, count in enumerate(filled) if count >= 0.75 * max(filled))
+def _parquet(member: Member, wanted: Wanted) -> Part:
+    def header() -> list[str]:
+        with member.open() as file:
+            return list(pl.read_parquet_schema(file))
+
+    def read() -> Contents:
+        names = header()
+        with member.open() as file:
+            return Contents.of(pl.read_parquet(file, columns=columns_to_read(names, wanted)), names)
+
+    return Part(header, read)
 
 
-def _named(body: pl.DataFrame, header: tuple[str | None, ...]) -> pl.DataFrame:
-    """A repeated name gains a trailing space, so that only using it is an error."""
-    columns: dict[str, pl.Series] = {}
-    for name, column in zip(header, body.iter_columns(), strict=False):
-        if name := (name or "").strip():
-            while name in columns:
-                name += " "
-            columns[name] = column
-    return pl.DataFrame(columns)
+def _statistics(member: Member, wanted: Wanted) -> Part:
+    """Stata, SPSS or SAS. Cells keep their codes, since value labels may repeat."""
+    import pyreadstat
+
+    # Stata's text is in its author's encoding, even in the versions that promise UTF-8. Latin-1 keeps the bytes.
+    is_stata = member.suffix == ".dta"
+
+    def load(**options: Any) -> tuple[pl.DataFrame, Any]:
+        reader = getattr(pyreadstat, STATISTICS_READERS[member.suffix])
+        with member.open() as file:
+            return reader(file, encoding="latin1" if is_stata else None, output_format="polars", **options)
+
+    def spelled(texts: list[str]) -> list[str]:
+        return decode_all([text.encode("latin1") for text in texts]) if is_stata else texts
+
+    stored_names = cache(lambda: load(metadataonly=True)[1].column_names)
+
+    def read() -> Contents:
+        names = dict(zip(stored_names(), spelled(stored_names()), strict=True))
+        frame, about = load(usecols=[stored_names()[place] for place in columns_to_read([*names.values()], wanted)])
+        for column in frame.select(pl.col(pl.String)).iter_columns():
+            texts = column.drop_nulls().unique().to_list()
+            frame = frame.with_columns(column.replace(texts, spelled(texts)))
+        contents, labels = Contents.of(frame.rename(names, strict=False), [*names.values()]), {}
+        for stored, words in about.variable_value_labels.items():
+            if stored in frame.columns:
+                codes = [f"{code:.15g}" if isinstance(code, float) else str(code) for code in words]
+                labels[names[stored]] = dict(zip(codes, spelled(list(words.values())), strict=True))
+        unanswered = [
+            pl.col(name).replace({code: None for code, word in words.items() if NO_ANSWER.fullmatch(word.strip())})
+            for name, words in labels.items()
+        ]
+        return replace(contents, cells=contents.cells.with_columns(unanswered), labels=labels)
+
+    return Part(lambda: spelled(stored_names()), read)

@@ -1,6 +1,8 @@
 """A query's rows as a file for GIS or a spreadsheet."""
 
 import json
+import shutil
+import tempfile
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,6 +10,8 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from ..core.errors import EarthtallyError
 from ..core.files import written_aside
@@ -25,6 +29,13 @@ def export_rows(rows: duckdb.DuckDBPyRelation, file: Path) -> int:
     suffix = file.suffix.lower()
     if suffix not in SUFFIXES:
         raise EarthtallyError(f"{file.name} should end in one of {', '.join(SUFFIXES)}.")
+    try:
+        return _export(rows, file, suffix)
+    except (OSError, FileCreateError) as error:
+        raise EarthtallyError(f"{file.name} could not be written: {error}") from None
+
+
+def _export(rows: duckdb.DuckDBPyRelation, file: Path, suffix: str) -> int:
     with written_aside(file, keep_suffix=True) as aside:
         if suffix == ".csv":
             with aside.open("wb") as out:
@@ -108,16 +119,15 @@ def _write_vector(frame: pl.DataFrame, aside: Path, file: Path) -> None:
         "crs": "EPSG:4326",
     }
     try:
-        pyogrio.write_arrow(
-            _arrow(_flat(frame, keep="geometry")), aside, driver=DRIVERS[file.suffix.lower()], **options
-        )
+        with tempfile.TemporaryDirectory() as folder:  # pyogrio cuts a path at a "!".
+            draft, rows = Path(folder, aside.name), _arrow(_flat(frame, keep="geometry"))
+            pyogrio.write_arrow(rows, draft, driver=DRIVERS[file.suffix.lower()], **options)
+            shutil.copyfile(draft, aside)
     except (DataLayerError, DataSourceError) as error:
         raise EarthtallyError(f"{file.name} could not be written: {error}") from None
 
 
 def _write_excel(rows: duckdb.DuckDBPyRelation, aside: Path) -> int:
-    from xlsxwriter import Workbook
-
     frame = rows.limit(EXCEL_ROWS + 1).pl()
     if frame.height > EXCEL_ROWS:
         raise EarthtallyError(f"A sheet holds at most {EXCEL_ROWS:,} rows. Export to .csv or .parquet.")

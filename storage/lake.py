@@ -1,36 +1,34 @@
 """The lake's folder: one Parquet file per table partition, each stamped with what made it."""
 
 import hashlib
-import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from ..core.errors import EarthtallyError
-from ..core.files import ASIDE_SUFFIX, replace_when_unread, written_aside
+from ..core.files import (
+    file_hash,
+    read_note,
+    replace_patiently,
+    replace_when_unread,
+    signature,
+    write_note,
+    written_aside,
+)
 from ..core.progress import log
+from .folders import NO_ROWS, StampedFolder
+from .marker import FORMAT_VERSION, Marker, Owner, read_marker, require_empty
+from .migrations import WIDENED, add_new_columns
 from .schema import Table
-from .tables import PACKED, TABLES
-
-FORMAT_VERSION = 1
-STAMP_KEY = b"earthtally"
-NO_ROWS = "_no_rows"  # An empty file in every table's folder, so that its view answers before anything is written.
-
-
-@dataclass(frozen=True)
-class Stamp:
-    inputs: dict[str, str]
-    """A digest of each thing that the partition was made from."""
-    content: str
-    """A digest of the rows. Downstream work depends on this, so a rerun with the same result stops there."""
+from .stamps import Stamp, digest, read_stamp, write_stamped
+from .tables import TABLES, WITH_WEIGHTS
+from .tables.lake import REPORT
 
 
 @dataclass(frozen=True)
@@ -41,15 +39,6 @@ class Attempts:
     """None while the last attempt runs, or if it was killed."""
 
 
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
-
-
-def region_of(key: str) -> str:
-    """A cell's key ends in its quadkey. Without the last four digits it names a square of 16 × 16 cells."""
-    return key[:-4]
-
-
 class Lake:
     def __init__(self, root: Path | str) -> None:
         """Refuses a lake of a newer format, and writes nothing."""
@@ -58,137 +47,179 @@ class Lake:
         self.dagster_home = self.root / "dagster"
         self.catalog = self.root / "lake.duckdb"
         self.report = self.root / "report.html"
-        self._marker = self.root / "lake.json"
-        if self.exists and (version := json.loads(self._marker.read_text())["format_version"]) > FORMAT_VERSION:
-            raise EarthtallyError(
-                f"The lake at {self.root} has format {version}, and this earthtally reads up to {FORMAT_VERSION}. "
-                "Upgrade earthtally."
-            )
+        self.marker = read_marker(self.root)
+        self._folders: dict[str, StampedFolder] = {}
+        self._hashed_weights: dict[tuple[str, str], str] = {}
 
     @property
     def exists(self) -> bool:
-        return self._marker.exists()
+        return self.marker is not None
+
+    @property
+    def is_writable(self) -> bool:
+        return os.access(self.root, os.W_OK)
 
     def create(self) -> "Lake":
-        """Add whatever the folder lacks."""
+        """Make a lake of an empty folder, or add whatever a lake lacks. A read-only one is left as it is."""
+        if self.exists and not self.is_writable:
+            return self
         try:
-            if not self.exists:
-                # `prune` deletes inside these, so they must not be a user's own.
-                taken = [name for name in ("tables", "weights", "cache", "aside") if (self.root / name).exists()]
-                if taken and not self.exists:
-                    raise EarthtallyError(f'{self.root} holds "{taken[0]}" but is not a lake. Pass another --lake.')
-                with written_aside(self._marker) as aside:
-                    aside.write_text(json.dumps({"format_version": FORMAT_VERSION}))
-            self.cache.mkdir(exist_ok=True)
+            if self.marker is None:
+                require_empty(self.root)
+                self._mark(Marker(FORMAT_VERSION))
+            elif self.marker.format_version < FORMAT_VERSION:
+                for table in WIDENED:
+                    add_new_columns(table, self.folder(table))
+                self._mark(Marker(FORMAT_VERSION))
             for table in TABLES:
-                if not self.path(table, NO_ROWS).exists():
-                    with written_aside(self.path(table, NO_ROWS)) as aside:
-                        pq.write_table(table.schema.empty_table(), aside)
+                write_no_rows(table, self.folder(table))
         except OSError as error:
-            raise EarthtallyError(f"Cannot write a lake at {self.root}: {error.strerror}. Pass --lake.") from None
+            raise EarthtallyError(f"Cannot write a lake at {self.root}: {error.strerror or error}.") from None
         return self
 
+    def belong_to(self, study: Owner) -> None:
+        if self.is_writable and self.marker != (marker := Marker(FORMAT_VERSION, study)):
+            self._mark(marker)
+
+    def _mark(self, marker: Marker) -> None:
+        marker.write(self.root)
+        self.marker = marker
+
+    def folder(self, table: Table) -> StampedFolder:
+        return self._folder(f"tables/{table.name}", ".parquet")
+
+    def pack_folder(self, name: str) -> StampedFolder:
+        return self._folder(f"cache/packs/{name}", ".pack")
+
+    def _folder(self, name: str, suffix: str) -> StampedFolder:
+        if name not in self._folders:
+            memory = self.cache / "checked" / f"{name.replace('/', '.')}.json"
+            self._folders[name] = StampedFolder(self.root / name, suffix, memory)
+        return self._folders[name]
+
     def path(self, table: Table, key: str) -> Path:
-        return self.root.joinpath("tables", table.name, f"{key}.parquet")
+        return self.folder(table).file(key)
 
-    def pack(self, table: Table, region: str) -> Path:
-        return self.cache / "packs" / table.name / f"{region}.pack"
-
-    def unpacked_mark(self, region: str) -> Path:
-        return self.cache / "packs" / "unpacked" / region
-
-    def unpacked_regions(self) -> set[str]:
-        return {path.name for path in self.cache.glob("packs/unpacked/*")}
-
-    def _will_change(self, tables: Iterable[Table], key: str) -> None:
-        if any(table in PACKED for table in tables):
-            mark = self.unpacked_mark(region_of(key))
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+    def name_of(self, path: Path) -> str:
+        """A file's path within the lake, for messages."""
+        return path.relative_to(self.root).as_posix()
 
     def keys(self, table: Table) -> set[str]:
-        names = [entry.name for entry in os.scandir(self.path(table, NO_ROWS).parent)]
-        return {name.removesuffix(".parquet") for name in names if name.endswith(".parquet")} - {NO_ROWS}
+        return self.folder(table).listing().keys
 
     def read(self, table: Table, keys: Iterable[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
-        paths = [self.path(table, key) for key in keys] or [self.path(table, NO_ROWS)]
-        return pl.scan_parquet(paths, glob=False, hive_partitioning=False).select(columns or pl.all()).collect()
+        folder, frames = self.folder(table), []
+        for key in keys:
+            if folder.stamp(key) is None:
+                raise EarthtallyError(f"{self.fault([table], key) or 'A partition is missing'}. Run the study again.")
+            with folder.file(key).open("rb") as file:
+                frames.append(pl.read_parquet(file, columns=list(columns) if columns else None))
+        # A read-only lake of format 1 cannot be given its new columns.
+        return pl.concat([table.empty().select(columns or pl.all()), *frames], how="diagonal", rechunk=True)
 
     def stamp(self, tables: Sequence[Table], key: str) -> Stamp | None:
-        """None unless all the tables that one step writes hold the partition from the same attempt."""
-        first, *others = (_read_stamp(self.path(table, key)) for table in tables)
+        """None unless all the tables that one step writes hold the partition, intact and from the same attempt."""
+        first, *others = (self.folder(table).stamp(key) for table in tables)
         return first if all(other == first for other in others) else None
 
-    def write(self, rows: Mapping[Table, pl.DataFrame], key: str, inputs: dict[str, str]) -> None:
-        """Write every table aside, then rename them in order. The rows must already conform."""
-        hashes = [hashlib.sha256(frame.hash_rows(0).to_numpy().tobytes()).hexdigest() for frame in rows.values()]
-        stamp = json.dumps(asdict(Stamp(inputs, digest(hashes))))
-        self._will_change(rows, key)
-        self._write(list(rows.items()), key, stamp)
+    def fault(self, tables: Sequence[Table], key: str) -> str | None:
+        """Which of a partition's files is damaged or lost, counting the model file or page that its rows name."""
+        for table in tables:
+            if self.folder(table).is_damaged(key):
+                return f"{self.name_of(self.path(table, key))} is damaged"
+        return self.lost_file(tables, key) if self.stamp(tables, key) else None
 
-    def _write(self, rows: list[tuple[Table, pl.DataFrame]], key: str, stamp: str) -> None:
-        *earlier, (table, frame) = rows
-        with written_aside(self.path(table, key), replace=replace_when_unread) as aside:
-            arrow = frame.to_arrow().cast(table.schema)
-            with pq.ParquetWriter(aside, table.schema, compression="zstd") as writer:
-                writer.write_table(arrow, row_group_size=122_880)
-                writer.add_key_value_metadata({STAMP_KEY: stamp})
-            if earlier:
-                self._write(earlier, key, stamp)
+    def lost_file(self, tables: Sequence[Table], key: str) -> str | None:
+        """What is wrong with the files that an intact partition's rows name."""
+        if REPORT in tables and not self.report.exists():
+            return f"{self.report.name} is missing"
+        if REPORT in tables and (b"\0" in (page := self.report.read_bytes()) or b"</html>" not in page):
+            return f"{self.report.name} is damaged"
+        for table in tables:
+            for name in self.read(table, [key], ["weights"])["weights"] if table in WITH_WEIGHTS else []:
+                if not self._has_weights(name):
+                    return f"{name} is {'damaged' if (self.root / name).exists() else 'missing'}"
+        return None
+
+    def write(self, rows: Mapping[Table, pl.DataFrame], key: str, inputs: dict[str, str]) -> None:
+        """The rows must already conform."""
+        hashes = [hashlib.sha256(frame.hash_rows(0).to_numpy().tobytes()).hexdigest() for frame in rows.values()]
+        self.write_as(rows, Stamp(inputs, digest(hashes), key))
+
+    def write_as(self, rows: Mapping[Table, pl.DataFrame], stamp: Stamp) -> None:
+        """Write every table aside, then rename them in order."""
+        assert stamp.key
+        with ExitStack() as renames:
+            for table, frame in reversed(list(rows.items())):
+                aside = renames.enter_context(written_aside(self.path(table, stamp.key), replace=replace_when_unread))
+                write_stamped(frame.to_arrow().cast(table.schema), aside, stamp)
+
+    def outdate(self, tables: Sequence[Table], key: str) -> None:
+        """Mark a partition as made by older code. Its rows stay in view until they are made again."""
+        if stamp := self.stamp(tables, key):
+            rows = {table: self.read(table, [key]) for table in tables}
+            self.write_as(rows, replace(stamp, inputs=stamp.inputs | {"code": "0"}, key=key))
 
     def set_aside(self, tables: Sequence[Table], key: str, stay_visible: bool = False) -> None:
         """Keep a result out of the views, to come back free if what made it does."""
-        self._will_change(tables, key)
         for table in reversed(tables):
-            path = self.path(table, key)
-            if stamp := _read_stamp(path):
-                kept = self._aside(table, key, stamp.inputs)
+            path, stamp = self.path(table, key), self.folder(table).stamp(key)
+            if stay_visible and stamp:
+                with written_aside(self._aside(table, key, stamp.inputs)) as aside:
+                    shutil.copyfile(path, aside)
+            elif not stay_visible and path.exists():
+                kept = self._aside(table, key, stamp.inputs if stamp else {"damaged": signature(path.stat())})
                 kept.parent.mkdir(parents=True, exist_ok=True)
-                if stay_visible:
-                    with written_aside(kept) as aside:
-                        shutil.copyfile(path, aside)
-                else:
-                    path.replace(kept)
-            elif not stay_visible:
-                path.unlink(missing_ok=True)
+                replace_patiently(path, kept)
 
     def restore(self, tables: Sequence[Table], key: str, inputs: dict[str, str]) -> bool:
-        kept = [self._aside(table, key, inputs) for table in tables]
+        """Bring back what these inputs once made, if all of it is there and intact."""
+        kept, stamps = [self._aside(table, key, inputs) for table in tables], []
         if not all(path.exists() for path in kept):
+            return False
+        for path in kept:
+            with path.open("rb") as file:
+                stamps.append(read_stamp(file))
+        if not all(stamp and stamp == stamps[0] for stamp in stamps):
             return False
         self.set_aside(tables, key, stay_visible=True)
         for table, path in zip(tables, kept, strict=True):
             replace_when_unread(path, self.path(table, key))
-        return True
+        return self.lost_file(tables, key) is None
 
     def _aside(self, table: Table, key: str, inputs: dict[str, str]) -> Path:
         return self.root / "aside" / table.name / f"{key}.{digest(inputs)}.kept"
 
     def keep_weights(self, file: Path) -> str:
         """Copy a model file into the lake under its hash, and return that path."""
-        with file.open("rb") as source:
-            name = f"weights/{hashlib.file_digest(source, 'sha256').hexdigest()[:20]}.pt"
-        if not (self.root / name).exists():
+        name = f"weights/{file_hash(file)}.pt"
+        if not self._has_weights(name):
             with written_aside(self.root / name) as aside:
                 shutil.copyfile(file, aside)
         return name
 
+    def _has_weights(self, name: str) -> bool:
+        if not (path := self.root / name).is_file():
+            return False
+        if (state := (name, signature(path.stat()))) not in self._hashed_weights:
+            self._hashed_weights[state] = file_hash(path)
+        return self._hashed_weights[state] == path.stem
+
     def attempts(self, step: str, key: str) -> Attempts | None:
-        try:
-            return Attempts(**json.loads((self.root / "attempts" / step / key).read_text()))
-        except FileNotFoundError:
-            return None
+        note = read_note(self.root / "attempts" / step / key)
+        return Attempts(**note) if note else None
 
     def record_attempts(self, step: str, key: str, attempts: Attempts | None) -> None:
         path = self.root / "attempts" / step / key
         if attempts is None:
             path.unlink(missing_ok=True)
-            return
-        with written_aside(path) as aside:
-            aside.write_text(json.dumps(asdict(attempts)))
+        else:
+            write_note(path, asdict(attempts))
 
     def lock(self, name: str) -> FileLock:
         """An operating-system lock, which dies with its process."""
+        if not self.is_writable:
+            raise EarthtallyError(f"The lake at {self.root} is read-only. It can be queried, but not changed.")
         (self.root / "locks").mkdir(exist_ok=True)
         return FileLock(self.root / "locks" / name)
 
@@ -208,16 +239,6 @@ class Lake:
         finally:
             lock.release()
 
-    def unused(self) -> list[Path]:
-        """What `prune` may delete: results set aside, weights that no table names, their caches, and debris."""
-        naming = [table for table in TABLES if "weights" in table.schema.names]
-        used = {Path(name).stem for table in naming for name in self.read(table, self.keys(table))["weights"].unique()}
-        weights = [path for path in self.root.glob("weights/*.pt") if path.stem not in used]
-        caches = [path for path in self.cache.glob("models/*") if path.name not in used]
-        folders = ("tables/*", "weights", "cache/packs/*")
-        debris = [path for folder in folders for path in self.root.glob(f"{folder}/.*{ASIDE_SUFFIX}")]
-        return sorted([*self.root.glob("aside/*/*"), *weights, *caches, *self.cache.glob("training/*"), *debris])
-
     def model_cache(self, weights: str) -> Path:
         """Where exports and features that follow from a model file are kept."""
         return self.cache / "models" / Path(weights).stem
@@ -231,8 +252,9 @@ class Lake:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _read_stamp(path: Path) -> Stamp | None:
-    try:
-        return Stamp(**json.loads((pq.read_metadata(path).metadata or {})[STAMP_KEY]))
-    except (FileNotFoundError, pa.ArrowInvalid, KeyError):
-        return None  # Absent or damaged: either way it is made again.
+def write_no_rows(table: Table, folder: StampedFolder) -> None:
+    """Unless it is there, intact and with today's columns."""
+    stamp = Stamp({}, digest(table.schema.names), NO_ROWS)
+    if folder.stamp(NO_ROWS) != stamp:
+        with written_aside(folder.file(NO_ROWS), replace=replace_when_unread) as aside:
+            write_stamped(table.schema.empty_table(), aside, stamp)

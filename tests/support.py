@@ -13,6 +13,8 @@ import pytest
 from earthtally.assets.mechanism.runner import make, set_aside_orphans
 from earthtally.assets.registry import open_plan
 from earthtally.demo.drawing import draw_scene, scatter, utm_grid, write_raster
+from earthtally.sources.paths import Paths
+from earthtally.sources.study import load_study
 from earthtally.storage import connect
 
 REPOSITORY = Path(__file__).parents[1]
@@ -31,6 +33,14 @@ def write_study(folder, text):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "earthtally.toml").write_text(textwrap.dedent(text), encoding="utf-8")
     return folder
+
+
+def study_of(folder, text):
+    return load_study(write_study(folder, text) / "earthtally.toml")
+
+
+def paths_to(*files, **options):
+    return Paths(tuple(file.name for file in files), files[0].parent, "key", **options)
 
 
 def edit(file, old, new):

@@ -1,19 +1,20 @@
 """Content hashes of the user's files. A file is read again only when its size or times change."""
 
-import hashlib
-import json
 import os
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from ...core.errors import EarthtallyError
-from ...core.files import written_aside
+from ...core.files import file_hash, read_note, signature, write_note
 from ...core.progress import track
 from ...sources.paths import Parts
-from ...storage.lake import digest
+from ...storage.stamps import digest
 
 TICK_BUDGET_BYTES = 500e6
 TICK_BUDGET_S = 15
+LONG_READ_BYTES = 200e6
 
 
 class NotYetError(EarthtallyError):
@@ -21,13 +22,16 @@ class NotYetError(EarthtallyError):
 
 
 class FileHashes:
-    def __init__(self, root: Path, cache: Path, settle_seconds: float | None = None) -> None:
+    def __init__(
+        self, root: Path, cache: Path, before_long_read: Callable[[], None], settle_seconds: float | None = None
+    ) -> None:
         """With `settle_seconds`, as in a sensor tick, a file still changing is waited for and little is read."""
         self._root = str(root)
         self._cache = cache
+        self._before_long_read = before_long_read
         self._settle_seconds = settle_seconds
         self._parts = Parts(root)
-        self._known: dict[str, list[str]] = json.loads(cache.read_text()) if cache.exists() else {}
+        self._known: dict[str, list[str]] = read_note(cache)
         self._is_dirty = False
         self._seen: dict[str, str] = {}
         self._hashes: dict[str, str] = {}
@@ -54,8 +58,8 @@ class FileHashes:
 
     def save(self) -> None:
         if self._is_dirty:
-            with written_aside(self._cache) as aside:
-                aside.write_text(json.dumps(self._known))
+            with suppress(OSError):  # On a full or read-only disk, the files are read again next time.
+                write_note(self._cache, self._known)
             self._is_dirty = False
 
     def _stat(self, name: str) -> os.stat_result | None:
@@ -68,18 +72,21 @@ class FileHashes:
         stat = self._stat(name)
         if stat is None:
             raise EarthtallyError(f"{name} is a broken link, or was removed a moment ago.")
-        signature = self._seen[name] = _signature(stat)
+        seen = self._seen[name] = signature(stat)
         known = self._known.get(name)
-        if known and known[0] == signature:
+        if known and known[0] == seen:
             return known[1]
         if self._settle_seconds is not None:
-            if time.time() - stat.st_ctime < self._settle_seconds:
+            # On Windows `st_ctime` is the time of creation. A time of change in the future says nothing.
+            changed = max(stat.st_ctime, stat.st_mtime if stat.st_mtime <= time.time() else 0)
+            if time.time() - changed < self._settle_seconds:
                 raise NotYetError(f"waits for {name} to stop changing")
             if self._bytes_read + stat.st_size > TICK_BUDGET_BYTES or self._seconds_reading > TICK_BUDGET_S:
-                return f"unread {signature}"  # Looks stale, so a run is started, and the run reads it.
+                return f"unread {seen}"  # Looks stale, so a run is started, and the run reads it.
+        elif self._bytes_read + stat.st_size > LONG_READ_BYTES:
+            self._before_long_read()
         start = time.monotonic()
-        with Path(self._root, name).open("rb") as file:
-            self._known[name] = [signature, hashlib.file_digest(file, "sha256").hexdigest()[:20]]
+        self._known[name] = [seen, file_hash(Path(self._root, name))]
         self._bytes_read += stat.st_size
         self._seconds_reading += time.monotonic() - start
         self._is_dirty = True
@@ -87,4 +94,4 @@ class FileHashes:
 
 
 def _signature(stat: os.stat_result | None) -> str:
-    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" if stat else ""
+    return signature(stat) if stat else ""

@@ -8,11 +8,13 @@ from typing import Any, Literal, TypeVar
 import polars as pl
 
 from ...core.errors import EarthtallyError, one_line
+from ...core.privacy import without_places
 from ...sources.paths import Paths
 from ...sources.sections import Section
 from ...sources.study import Study
-from ...storage.lake import Lake, Stamp, digest
+from ...storage.lake import Lake
 from ...storage.schema import Table
+from ...storage.stamps import Stamp, digest
 from .hashes import FileHashes, NotYetError
 from .steps import Partition, Partitioning, Step, Upstream
 
@@ -38,20 +40,27 @@ class Status:
 class Plan:
     """A view of one moment, worked out lazily. Make a new one after anything is written."""
 
-    def __init__(self, steps: Sequence[Step], study: Study, lake: Lake, is_tick: bool = False) -> None:
+    def __init__(
+        self, steps: Sequence[Step], study: Study, lake: Lake, limits: Callable[["Plan"], None], is_tick: bool = False
+    ) -> None:
         """A plan for a sensor or schedule tick never indexes imagery, and waits for files to settle."""
         self.all_steps = steps
         self.study = study
         self.lake = lake
         self.is_tick = is_tick
+        self._limits = limits
         self.steps = [step for step in steps if any(step.when(part.subject) for part in step.over.sections(study))]
         settle_seconds = study.schedule.settle_seconds if is_tick else None
-        self.hashes = FileHashes(study.root, lake.cache / "hashes.json", settle_seconds)
+        self.hashes = FileHashes(study.root, lake.cache / "hashes.json", self._check_limits, settle_seconds)
         self._memo: dict[Hashable, Any] = {}
 
     def again(self) -> "Plan":
         self.hashes.save()
-        return Plan(self.all_steps, self.study, self.lake, self.is_tick)
+        return Plan(self.all_steps, self.study, self.lake, self._limits, self.is_tick)
+
+    def shareable(self, message: str) -> str:
+        """A message as it may go into a log. The view `partitions` keeps it whole."""
+        return without_places(message) if self.study.surveys else message
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work something out once for this plan. A fault is remembered too."""
@@ -92,12 +101,28 @@ class Plan:
         for step in self.all_steps:
             for key in self.partitions(step):
                 yield step, key, self.status(step, key)
+            for key, error in self.undivided(step).items():
+                if not isinstance(error, NotYetError):
+                    yield step, key, Status("failed", one_line(error))
             for key in self.orphans(step):
                 yield step, key, Status("orphaned", "no longer in the study")
         self.hashes.save()
 
     def orphans(self, step: Step) -> list[str]:
-        return sorted({key for table in step.tables for key in self.lake.keys(table)} - set(self.partitions(step)))
+        beyond = {key for table in step.tables for key in self.lake.keys(table)} - set(self.partitions(step))
+        unsure = tuple(f"{key}." for key in self.undivided(step)) if beyond else ()
+        return sorted(key for key in beyond if not key.startswith(unsure))
+
+    def undivided(self, step: Step) -> dict[str, Exception]:
+        """The sections whose partitions cannot be listed for sure, each with the reason."""
+        found: dict[str, Exception] = {}
+        for section in step.over.sections(self.study):
+            try:
+                if step.over.check:
+                    step.over.check(section.subject, self)
+            except (EarthtallyError, OSError) as error:
+                found[section.key] = error
+        return found
 
     def needs(self, upstream: Upstream, partition: Partition) -> list[str]:
         if upstream.step not in self.steps:
@@ -109,6 +134,9 @@ class Plan:
     def upstream_digest(self, step: Step, keys: list[str]) -> str:
         return digest([stamp and stamp.content for stamp in (self.stamp(step, key) for key in keys)])
 
+    def _check_limits(self) -> None:
+        self.once("limits", lambda: self._limits(self))
+
     def _list(self, over: Partitioning) -> dict[str, Partition]:
         parts = over.sections(self.study)
         if over.split:
@@ -117,19 +145,20 @@ class Plan:
 
     def _judge(self, step: Step, partition: Partition) -> Status:
         stamp = self.stamp(step, partition.key)
-        outdated = "stale" if stamp else "missing"
+        fault = (self.lake.lost_file if stamp else self.lake.fault)(step.tables, partition.key)
+        outdated = "stale" if stamp and not fault else "missing"
         try:
             inputs, files = self._inputs(step, partition)
-            if stamp and stamp.inputs == inputs:
+            if stamp and stamp.inputs == inputs and not fault:
                 return Status("fresh", None, inputs)
             waiting = next(filter(None, (self._waiting(up, self.needs(up, partition)) for up in step.after)), None)
         except NotYetError as error:
-            return Status(outdated, str(error))
+            return Status(outdated, fault or str(error))
         except (EarthtallyError, OSError) as error:
             return Status("failed", one_line(error))
 
-        reason = "not made yet"
-        if stamp:
+        reason = fault or "not made yet"
+        if stamp and not fault:
             changed = [name for name in stamp.inputs | inputs if stamp.inputs.get(name) != inputs.get(name)]
             reason = f"{', '.join(changed)} changed"
         if waiting:
@@ -164,7 +193,7 @@ class Plan:
     def _plain(self, value: Any) -> Any:
         """A setting as JSON. Files count by their content alone, so that moving them changes nothing."""
         if isinstance(value, Paths):
-            return self.hashes.of_all(self.once(value.patterns, value.names))
+            return self.hashes.of_all(self.once(value.patterns, value.names)) + value.options()
         if isinstance(value, Section):
             # Keys left unset are left out, so that a release which adds a key makes nothing stale.
             return {name: self._plain(inner) for name, inner in dict(value).items() if inner is not None}

@@ -9,10 +9,12 @@ from typing import Any, Literal
 import polars as pl
 
 from ...core.errors import EarthtallyError, one_line
-from ...core.progress import track
+from ...core.progress import log, track
 from ...storage.catalog import refresh_catalog
-from ...storage.lake import Attempts, digest
+from ...storage.lake import Attempts
 from ...storage.packs import pack
+from ...storage.stamps import digest
+from ...storage.tables import PACKED
 from ...storage.tables.lake import PARTITIONS
 from .plan import Plan
 from .steps import Step
@@ -34,7 +36,7 @@ def make(step: Step, keys: Sequence[str], plan: Plan) -> Iterator[Outcome]:
     set_aside_orphans(plan, [step])
     next_packing = 0.0
     for done, outcome in enumerate(_outcomes(step, keys, plan), 1):
-        if (start := time.monotonic()) > next_packing or done == len(keys):
+        if _is_packed(step) and ((start := time.monotonic()) > next_packing or done == len(keys)):
             pack(plan.lake)
             next_packing = start + WORK_PER_PACKING * (time.monotonic() - start)
         yield outcome
@@ -50,7 +52,7 @@ def _outcomes(step: Step, keys: Sequence[str], plan: Plan) -> Iterator[Outcome]:
             yield Outcome(key, "fresh")
         elif status.inputs is None:
             yield Outcome(key, "failed", EarthtallyError(f"cannot run: {status.reason}"))
-        elif lake.restore(step.tables, key, status.inputs):
+        elif _restore(step, key, status.inputs, plan):
             lake.record_attempts(step.name, key, None)
             yield Outcome(key, "restored")
         else:
@@ -84,17 +86,29 @@ def set_aside_orphans(plan: Plan, steps: Sequence[Step]) -> None:
     for step in steps:
         for key in plan.orphans(step):
             plan.lake.set_aside(step.tables, key)
-    pack(plan.lake)
+        if _is_packed(step):
+            pack(plan.lake)
 
 
 def publish(plan: Plan) -> pl.DataFrame:
     """Bring the `partitions` view and the catalog up to date, writing only what differs."""
     rows = [(table.name, key, s.state, s.reason) for step, key, s in plan.statuses() for table in step.tables]
     states = PARTITIONS.conform(pl.DataFrame(rows, schema=PARTITIONS.empty().schema, orient="row"))
-    if not states.equals(plan.lake.read(PARTITIONS, plan.lake.keys(PARTITIONS))):
+    is_current = plan.lake.stamp([PARTITIONS], "study") and states.equals(plan.lake.read(PARTITIONS, ["study"]))
+    if plan.lake.is_writable and not is_current:
         plan.lake.write({PARTITIONS: states}, "study", {})
     refresh_catalog(plan.lake)
     return states
+
+
+def _is_packed(step: Step) -> bool:
+    return any(table in PACKED for table in step.tables)
+
+
+def _restore(step: Step, key: str, inputs: dict[str, str], plan: Plan) -> bool:
+    if fault := plan.lake.fault(step.tables, key):
+        log.warning("%s, and is made again", plan.shareable(fault))
+    return plan.lake.restore(step.tables, key, inputs)
 
 
 def _commit(step: Step, key: str, result: pl.DataFrame | Sequence[pl.DataFrame], plan: Plan) -> None:
@@ -118,5 +132,6 @@ def _clear_other_versions(step: Step, keys: Sequence[str], plan: Plan) -> None:
     for model_key in {key for part in starting for key in plan.partitions(model, **part.names)}:
         current = plan.upstream_digest(model, [model_key])
         for key in plan.partitions(step, **plan.partitions(model)[model_key].names):
-            if (stamp := plan.stamp(step, key)) is None or stamp.inputs.get(model.name) != current:
+            stamps = [plan.lake.stamp([table], key) for table in step.tables]
+            if {stamp.inputs.get(model.name) for stamp in stamps if stamp} != {current}:
                 plan.lake.set_aside(step.tables, key)

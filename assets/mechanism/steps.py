@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .plan import Plan
 
 OfSubject = Callable[[Any, "Plan"], Any]
+WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # No file may have such a name there.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Partitioning:
     """The partitions that the study file alone gives. With none, the assets are left out."""
     split: Callable[[Partition, "Plan"], Iterable[Partition]] | None = None
     """Divides each of those further, once the imagery is indexed."""
+    check: OfSubject | None = None
+    """Raises if a section cannot be divided for sure. Its results are then kept, whatever `split` gives."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def each(column: str, sections: Callable[[Study], Iterable[Any]]) -> Callable[[S
 
 def safe_name(name: str) -> str:
     """A name that is safe in a file name and a Dagster key. Any other gains a hash, so that no two collide."""
-    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name) and not WINDOWS_DEVICE.fullmatch(name):
         return name
     plain = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:30] or "x"
     return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from ...core.files import written_aside
+from ...core.files import is_sound_archive, written_aside
 from ...core.grid import Grid, Pixels
 from ...core.threads import map_ahead
 from ..engines.running import Engine
@@ -31,7 +31,7 @@ class PairReader:
 
     def pairs(self, tiles: Sequence[Tile], read: Read) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each tile, the indices of the patches seen on this date, and their pairs."""
-        self._keep_baselines([tile for tile in tiles if not self._file(tile).exists()])
+        self._keep_baselines([tile for tile in tiles if not is_sound_archive(self._file(tile))])
 
         def load(tile: Tile) -> tuple[tuple[Tile, np.ndarray, np.ndarray], np.ndarray]:
             with np.load(self._file(tile)) as kept:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.errors import EarthtallyError
 from ...core.threads import cores
+from ..boosting import lightgbm
 from .patches import FOLDS
 
 REACH_DATES = 2
@@ -94,9 +95,7 @@ class Smoother:
 
     @cached_property
     def _booster(self) -> Any:
-        import lightgbm
-
-        return lightgbm.Booster(model_str=self.forest)
+        return lightgbm().Booster(model_str=self.forest)
 
 
 def fit_smoother(lessons: Sequence[Lesson]) -> Smoother:
@@ -137,9 +136,8 @@ def choose_cutoff(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _grow(x: np.ndarray, y: np.ndarray, trees: int) -> Any:
-    import lightgbm
-
-    return lightgbm.train(FOREST | {"num_threads": cores() if len(y) > 50_000 else 1}, lightgbm.Dataset(x, y), trees)
+    settings = FOREST | {"num_threads": cores() if len(y) > 50_000 else 1}
+    return lightgbm().train(settings, lightgbm().Dataset(x, y), trees)
 
 
 def _summary(values: np.ndarray, default: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ import torch
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import ModelEMA
 
-from ...core.files import written_aside
+from ...core.files import is_sound_archive, written_aside
 from ...core.progress import log, track
 from ...core.threads import cores, map_ahead
 from ..devices import best_device
@@ -44,7 +44,7 @@ def train(
     optimiser = _optimiser(model, TINY_LEARNING_RATE if architecture == "tiny" else LEARNING_RATE)
     average: Any = ModelEMA(model, decay=0.99, tau=max(1, steps // 10))
     parts = {"model": model, "optimiser": optimiser, "average": average.ema}
-    if checkpoint.exists():
+    if is_sound_archive(checkpoint):
         state = torch.load(checkpoint, map_location=device, weights_only=True)
         for name, part in parts.items():
             part.load_state_dict(state[name])

@@ -3,7 +3,6 @@
 Exports and the choice are kept, so the same study gives the same rows twice.
 """
 
-import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from ...core.files import written_aside
+from ...core.files import read_note, write_note
 from ...core.progress import log
 from ..devices import best_device
 from .running import Engine, OpenVinoEngine, TorchEngine, plain_engine
@@ -64,11 +63,9 @@ def choose_engine(network: Network, folder: Path, backend: str, trial: Trial | N
         if not (trial and reduced):
             return open_engine(full, network, folder, None)
         verdict = folder / f"{trial.name}.{'+'.join(dict.fromkeys(name[:13] for name in reduced))}.json"
-        if not verdict.exists():
-            found = _try(reduced, full, network, folder, trial)
-            with written_aside(verdict) as aside:
-                aside.write_text(json.dumps(found))
-        return open_engine(json.loads(verdict.read_text())["backend"], network, folder, trial)
+        if not (found := read_note(verdict)):
+            write_note(verdict, found := _try(reduced, full, network, folder, trial))
+        return open_engine(found["backend"], network, folder, trial)
 
 
 def agrees(counts: np.ndarray, reference: np.ndarray) -> bool:
@@ -93,14 +90,14 @@ def candidates(network: Network) -> list[str]:
 def open_engine(name: str, network: Network, folder: Path, trial: Trial | None) -> Engine:
     if not name.startswith("openvino"):
         return TorchEngine(name, network)
-    from .exports import export, quantise
+    from .exports import export, is_intact, quantise
 
     file = folder / "f32.xml"
-    if not file.exists():
+    if not is_intact(file):
         export(network, file)
     if "int8" in name and trial:
         source, file = file, folder / f"{trial.name}.{name}.xml"
-        if not file.exists():
+        if not is_intact(file):
             spared = network.layers_to_keep_in_float()[: 1 + int(name.partition("-mixed")[2] or 0)]
             quantise(source, trial.calibration(), spared, file)
     return OpenVinoEngine(name, file)

@@ -12,6 +12,8 @@ import numpy as np
 import openvino as ov
 import torch
 
+from ...core.files import file_hash, read_note, write_note
+
 
 def export(network: torch.nn.Module, file: Path) -> None:
     example = torch.zeros(1, 256, 320, 3, dtype=torch.uint8)
@@ -47,3 +49,16 @@ def _save(model: ov.Model, file: Path) -> None:
     ov.save_model(model, draft, compress_to_fp16=False)
     for suffix in (".bin", ".xml"):
         draft.with_suffix(suffix).replace(file.with_suffix(suffix))
+    write_note(file.with_suffix(".sums"), _checksums(file))
+
+
+def is_intact(file: Path) -> bool:
+    """OpenVINO would run a partly zeroed network without a word."""
+    try:
+        return read_note(file.with_suffix(".sums")) == _checksums(file)
+    except FileNotFoundError:
+        return False
+
+
+def _checksums(file: Path) -> dict[str, str]:
+    return {suffix: file_hash(file.with_suffix(suffix)) for suffix in (".bin", ".xml")}

@@ -45,7 +45,7 @@ def summarise_areas(boxes: pl.DataFrame, weights: pl.DataFrame) -> pl.DataFrame:
     return rows.group_by("area_name").agg(
         **{name: mean(name) for name in ("predicted", "low", "high")},
         n_boxes=pl.len(),
-        total_weight=pl.col("weight").sum(),
+        total_weight=pl.when(pl.col("weight").count() > 0).then(pl.col("weight").sum()),
         share_observed=share,
         share_extrapolated=mean("is_extrapolated"),
     )

@@ -6,6 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..boosting import lightgbm
+from .target import ODD_SHARE
+
 TREES = 100
 GBDT = {
     "objective": "regression",
@@ -42,7 +45,7 @@ class Trees:
 
 @dataclass(frozen=True)
 class Scaler:
-    """Logs of the features that cannot be negative, standardised. A missing value becomes the mean."""
+    """Logs of the features that are amounts, standardised. A missing value becomes the mean."""
 
     is_count: np.ndarray
     mean: np.ndarray
@@ -50,7 +53,7 @@ class Scaler:
 
     @classmethod
     def fit(cls, features: np.ndarray) -> "Scaler":
-        is_count = ~np.any(features < 0, axis=0)
+        is_count = _are_amounts(features)
         logged = _log_counts(features, is_count)
         seen = np.isfinite(logged).sum(0).clip(1)
         mean = np.nansum(logged, 0) / seen
@@ -81,11 +84,9 @@ def fit(model: str, features: np.ndarray, target: np.ndarray) -> Regressor:
 
 
 def fit_trees(features: np.ndarray, target: np.ndarray) -> Trees:
-    import lightgbm
-
     # A small survey needs smaller leaves, or no tree could split at all.
     settings = GBDT | {"min_data_in_leaf": min(GBDT["min_data_in_leaf"], max(2, len(target) // 8))}
-    booster = lightgbm.Booster(settings, lightgbm.Dataset(features, target, params=settings))
+    booster = lightgbm().Booster(settings, lightgbm().Dataset(features, target, params=settings))
     for _ in range(TREES):
         booster.update()
     return Trees(booster)
@@ -127,6 +128,14 @@ def _lasso(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     size = np.count_nonzero(path, axis=0) + 2
     misfit = n * np.log(((y[:, None] - x @ path) ** 2).mean(0) + 1e-300)
     return path[:, (misfit + 2 * size * n / (n - size - 1).clip(1e-9)).argmin()]
+
+
+def _are_amounts(features: np.ndarray) -> np.ndarray:
+    """Negative values do not make an index of an amount if they are few, or as small as a dark place's noisy light."""
+    ordered, count = np.sort(features, axis=0), np.isfinite(features).sum(0)  # NaN sorts last.
+    odd = np.minimum(np.ceil(ODD_SHARE * count).astype(int), (count - 1) // 2).clip(0)
+    low, high = (np.take_along_axis(ordered, place[None], 0)[0] for place in (odd, (count - 1 - odd).clip(0)))
+    return ~(low < -ODD_SHARE * high)
 
 
 def _log_counts(features: np.ndarray, is_count: np.ndarray) -> np.ndarray:

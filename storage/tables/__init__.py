@@ -9,3 +9,4 @@ SUBJECTS: dict[str, list[Table]] = {
 }
 TABLES = [table for tables in SUBJECTS.values() for table in tables]
 PACKED = [detection.DETECTIONS, detection.COVERAGE]  # They have a file for each cell, so their views read packs.
+WITH_WEIGHTS = [detection.DETECTORS, destruction.PATCH_NETWORKS, destruction.DESTRUCTION_MODELS]

@@ -141,14 +141,16 @@ SITE_EVENTS = Table(
     [],
     [
         SITE,
-        date("date", "The event's date."),
+        date("date", "The event's date, or the first day of its range."),
         LON,
         LAT,
         number("deaths", "The deaths reported."),
         flag("is_at_site", "Whether it is placed at the site, at least to the town."),
-        flag("is_after_baseline", "Whether it came after the baseline."),
+        flag("is_after_baseline", "Whether any of its days came after the baseline."),
         text("patch_id", "The patch that it struck, if it is placed that precisely."),
         text("excluded", "Why it is not a patch-level event, or NULL."),
+        date("date_end", "The last day of its range. Its deaths are spread evenly over the days."),
+        date("counted_from", "Its first day after the baseline, or NULL if it has none."),
     ],
 )
 

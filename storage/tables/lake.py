@@ -1,14 +1,14 @@
-from ..schema import Table, date, geometry, integer, integers, number, numbers, text
+from ..schema import Table, date, flag, geometry, integer, integers, number, numbers, text, texts
 
 SCENES = Table(
     "scenes",
-    "Every image file of the study, with where it lies and how its bands are read.",
+    "Every scene of the study, with where it lies and how its bands are read.",
     [
         text("source", "The section that lists it: imagery.NAME or sites.NAME."),
-        text("scene", "The file's path, as the study spells it."),
+        text("scene", "The file's path, as the study spells it. With a file for each band, the first's."),
     ],
     [
-        text("content_hash", "A hash of the file and its sidecars."),
+        text("content_hash", "A hash of its files and their sidecars."),
         date("date", "The date in its path, if any."),
         text("crs", "Its coordinate reference system."),
         numbers("transform", "The six coefficients from pixels to that system."),
@@ -19,6 +19,12 @@ SCENES = Table(
         numbers("stretch", "Each band's value for black, then for white. NULL for 8-bit files."),
         text("error", "Why it cannot be read, or NULL."),
         geometry("Its footprint, as WKB."),
+        text("bands_from", "What says which bands those are: study, tags, band numbers or position."),
+        texts("band_files", "The files of those bands, where each has its own. Else NULL."),
+        texts("mask_files", "The rasters that mark its clouds, or NULL."),
+        integer("alpha_band", "A band of transparency that the file's own mask leaves out, or NULL."),
+        numbers("fills", "Values that are read as no data though the file does not tag them, or NULL."),
+        flag("stretch_skips_cloud", "Whether masked pixels were left out of the stretch."),
     ],
 )
 

@@ -70,7 +70,7 @@ POVERTY_SCORES = Table(
     [
         integer("n", "The clusters scored."),
         PEARSON,
-        number("pearson_r2_log", "The same on logs. NULL unless the target is all positive."),
+        number("pearson_r2_log", "The same on logs. NULL unless the target is fitted on logs."),
         R2,
         number("spearman", "The rank correlation."),
         number("interval_coverage", "The share of clusters inside their 90% interval."),
@@ -84,7 +84,7 @@ SHAP_VALUES = Table(
     "Each feature's part in each held-out gbdt prediction, by TreeSHAP on the cluster's own fold model.",
     [SURVEY, FEATURE_SET, CLUSTER, FEATURE],
     [
-        number("shap", "The feature's part, on the fitted scale: logs, for an all-positive target."),
+        number("shap", "The feature's part, on the fitted scale: logs, for a target that is an amount."),
         number("base_value", "The prediction before any feature. With all the parts it sums to the prediction."),
     ],
 )

@@ -142,6 +142,15 @@ def test_the_review_queue_and_the_fatalities(demo):
         assert deaths == events.filter(pl.col("date") <= date)["deaths"].sum()
 
 
+def test_the_deaths_of_a_long_event_are_spread_over_its_days(city):
+    lon, lat = GRID.to_lonlat(480, 480)
+    rows = {"date_start": ["2019-12-23", "2020-02-10"], "date_end": ["2020-03-31", "2020-02-10"], "best": [1000, 7]}
+    pl.DataFrame(rows).with_columns(lat=float(lat), lon=float(lon)).write_csv(city / "city/events.csv")
+    build(city)
+    deaths = query(city, "SELECT deaths FROM destruction_vs_fatalities ORDER BY date")["deaths"].to_list()
+    assert deaths[:4] == [310, 607, 907, 907]  # Ten a day, from the day after the baseline of 1 January.
+
+
 @needs_data
 def test_ucdp_events_at_a_towns_centre_are_never_patch_level(tmp_path):
     text = f'[sites.x]\ndamage = "d"\nevents = "{DATA}/damage/raqqa/ucdp_events.csv"'

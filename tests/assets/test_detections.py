@@ -10,7 +10,7 @@ import shapely
 from affine import Affine
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
-from support import DATA, build, edit, hamlet_study, needs_data, query, states, write_study
+from support import DATA, build, cli, edit, hamlet_study, needs_data, query, states, write_study
 
 from earthtally.core.cells import cell_bounds, cells_near
 from earthtally.core.grid import Grid
@@ -176,6 +176,20 @@ def test_a_partly_imaged_box_is_scaled_or_left_out(tmp_path, weights):
     assert (share, little, nothing) == (pytest.approx(0.75, abs=0.02), pytest.approx(0.25, abs=0.02), None)
     assert value > 0 and value * share == pytest.approx(round(value * share))
     assert "under half" in query(study, "SELECT excluded FROM clusters WHERE cluster_id = '0-1'").item()
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+def test_imagery_limited_to_a_survey_that_cannot_be_read_fails_with_it_and_loses_nothing(tmp_path, weights, is_built):
+    study = hamlet_study(tmp_path, weights)
+    edit(study / "earthtally.toml", '*.tif"', '*.tif"\nsurveys_only = true')
+    if is_built:
+        build(study)
+        (study / "lake/tables/surveyed_clusters/hamlets.parquet").unlink()
+    edit(study / "survey.csv", "cons", "con")
+    assert 'survey.csv has no column "cons"' in cli("run", "--only", "detections", cwd=study, ok=False).stderr
+    assert [status.state for status in states(study, "detections").values()] == ["failed"]
+    build(study, ok=False)
+    assert query(study, "FROM coverage").height == 4 * is_built
 
 
 def test_imagery_can_be_limited_to_its_surveys_cells(tmp_path, weights):

@@ -74,6 +74,60 @@ def test_what_cannot_be_audited_is_an_error(tmp_path, change, message):
         audited(tmp_path, places(120).with_columns(**change))
 
 
+GIVEN = '[audits.a]\ntable = "places.{}"\nid = "id"\npredictions = {{ poor = "guess" }}\ngroups = {}\nmatch_on = {}\n'
+
+
+def gaps_of(folder, rows, groups, match_on=("poor",), suffix="csv"):
+    """Places in zone 2 are overpredicted by 0.1."""
+    noise = np.random.default_rng(1).normal(0, 0.01, rows.height)
+    rows = rows.with_columns(guess=pl.col("poor") + 0.1 * (pl.col("zone") == 2) + noise)
+    labels = {"zone": {1: "Coast", 2: "Hills", 3: "Plain"}}
+    rows.to_pandas().to_stata(
+        write_study(folder, "") / "places.dta", write_index=False, version=118, value_labels=labels
+    )
+    audited(folder, rows, GIVEN.format(suffix, list(groups), list(match_on)))
+    found = query(folder, "SELECT group_name, n_treated, round(gap, 2) FROM fairness_gaps").rows()
+    return {name: (count, gap) for name, count, gap in found}
+
+
+def zoned():
+    return places(300).with_columns(zone=pl.col("id") % 3 + 1).with_columns(kind=pl.format("zone {}", "zone"))
+
+
+def test_codes_labels_and_words_give_a_group_each(tmp_path):
+    assert gaps_of(tmp_path, zoned(), ["zone"])["zone=2"] == (100, 0.1)
+    assert gaps_of(tmp_path, zoned(), ["kind"])["kind=zone 2"] == (100, 0.1)
+    assert set(gaps_of(tmp_path, zoned(), ["zone"], suffix="dta")) == {"zone=Coast", "zone=Hills", "zone=Plain"}
+    found = gaps_of(tmp_path, zoned(), ["zone=hills", "zone=2", "zone>1"], suffix="dta")
+    assert found == {"zone=hills": (100, 0.1), "zone=2": (100, 0.1), "zone>1": (200, 0.05)}
+    with pytest.raises(EarthtallyError, match="may be codes or amounts"):
+        gaps_of(tmp_path, zoned().with_columns(unit=pl.col("id") % 30 + 1), ["unit"])
+
+
+def test_stray_spellings_join_their_group_or_are_named(tmp_path):
+    def spelled(*spellings):
+        own = pl.Series([*spellings, *["rural"] * (300 - len(spellings))]).gather(np.arange(300) // 3)
+        return zoned().with_columns(kind=pl.when(zone=2).then(own).otherwise(pl.lit("urban")))
+
+    assert gaps_of(tmp_path, spelled("Rural.", "ｒｕｒａｌ", "rúral "), ["kind=rural"]) == {"kind=rural": (100, 0.1)}
+    for slip in ("rurla", "rual", "<b>rural</b>"):
+        with pytest.raises(EarthtallyError, match=f'holds {slip} beside "rural"'):
+            gaps_of(tmp_path, spelled(slip), ["kind=rural"])
+
+
+def test_one_stray_value_leaves_a_column_a_yes_or_no(tmp_path):
+    rows = zoned().with_columns(flag=pl.when(id=0).then(9).otherwise((pl.col("zone") != 2).cast(int)))
+    assert gaps_of(tmp_path, rows, ["flag"]) == {"flag": (199, -0.1)}
+
+
+def test_matching_on_a_column_of_words_removes_its_effect(tmp_path):
+    rows = zoned().with_columns(
+        tribe=pl.Series(np.random.default_rng(2).random(300)) < 0.2 + 0.5 * (pl.col("zone") == 2)
+    )
+    assert gaps_of(tmp_path, rows, ["tribe"])["tribe"][1] > 0.03
+    assert gaps_of(tmp_path, rows, ["tribe"], ["poor", "kind"])["tribe"][1] == 0
+
+
 def test_a_group_with_no_outcome_gets_a_reason_and_no_p_value(tmp_path):
     rows = places(200).with_columns(guess=0.5, lit=pl.when(tribe=0).then("lit"))
     audited(tmp_path, rows, AUDIT + 'predictions = { lit = "guess" }')

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,9 +7,12 @@ import shapely
 from affine import Affine
 from support import DATA, build, column_study, edit, needs_data, query, survey_rows, write_study
 
+from earthtally.assets.mechanism import hashes
 from earthtally.core import ground
+from earthtally.core.errors import EarthtallyError
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import write_raster, write_shapes
+from earthtally.models.poverty.map_boxes import tile_areas
 from earthtally.storage.catalog import run_transform
 from earthtally.storage.lake import Lake
 from earthtally.storage.tables.detection import DETECTIONS
@@ -69,6 +74,31 @@ def test_a_map_follows_its_raster_weighs_people_and_marks_the_unfamiliar(tmp_pat
     edit(tmp_path / "earthtally.toml", '"n" }', '"n", population = "people.tif" }')
     build(tmp_path)
     assert query(tmp_path, means).row(0) == (pytest.approx(2.5, abs=0.08), pytest.approx(10 * 10 * 40))
+
+
+def test_a_thin_area_lays_out_only_its_own_boxes():
+    road = shapely.LineString([(0, 0), (10, 10)]).buffer(0.001)
+    tracemalloc.start()
+    boxes = tile_areas({"road": road}, 1, "key")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6 and len(boxes.ids) < 3000  # Its bounding box holds 1.2 million.
+    assert boxes.shares["share"].sum() == pytest.approx(ground.area_m2(road) / 1e6, rel=0.002)
+
+
+@pytest.mark.parametrize("fault", ["table", "map"])
+def test_input_past_a_limit_is_refused_before_anything_large_is_hashed(tmp_path, monkeypatch, fault):
+    extra = 'rasters = { lights = "lights.tif" }\nbox_km = 0.1\nmap = { area = "areas.geojson" }'
+    world = Grid("EPSG:4326", Affine.identity(), 1, 1)
+    write_shapes(column_study(tmp_path, extra=extra) / "areas.geojson", world, [((30, 0, 34, 4), {})])
+    for name in {"lights.tif", "survey.csv" if fault == "table" else "lights.tif"}:
+        with (tmp_path / name).open("ab") as file:
+            file.truncate(3 * 2**30)
+    hashed = []
+    monkeypatch.setattr(hashes, "file_hash", lambda path: hashed.append(path.stat().st_size) or "hash")
+    with pytest.raises(EarthtallyError, match="the limit"):
+        build(tmp_path)
+    assert sum(hashed) < 1e6
 
 
 @needs_data

@@ -2,19 +2,21 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from support import DATA, needs_data
+from support import DATA, needs_data, paths_to
 
 from earthtally.core.errors import EarthtallyError
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import utm_grid, write_raster
 from earthtally.sources.mosaic import Mosaic
-from earthtally.sources.scenes import date_in_path, describe_scene
+from earthtally.sources.paths import date_in_path
+from earthtally.sources.products import Delivery
+from earthtally.sources.scenes import describe_scene
 
 GRID = utm_grid(460_000, 112_000, 400, 400)
 
 
 def mosaic_of(path, bands=None):
-    return Mosaic([describe_scene(path, path.name, bands, "imagery.x.bands")])
+    return Mosaic([describe_scene(paths_to(path), Delivery((path.name,)), bands, "imagery.x.bands")])
 
 
 def written(tmp_path, pixels, grid=GRID, bands=None):

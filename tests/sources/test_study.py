@@ -25,6 +25,10 @@ SURVEY = '[surveys.s]\ntable = "a.csv"\nid = "id"\ntarget = "y"\n'
         ("[detectors.d]", 'either "weights" or "train"'),
         ('[sites.x]\nimages = "a"', 'no site has both "images" and "damage"'),
         ("[surveys.s", "not valid TOML"),
+        ("[imagery.i]\nfiles = “a.tif”", "Use straight quotes"),
+        ('[imagery.i]\nfiles = "C:\\Users\\a.tif"', "Write paths with /"),
+        ('[imagery.i]\nfiles = { file = "a.nc", varible = "b" }', 'Did you mean "variable"?'),
+        ('[sites.x]\ndamage = { file = "a", codes = "ems" }', 'should be "unosat", "xbd", or a table'),
         ('[schedule]\ntimezone = "Mars/Olympus"', "schedule.timezone is not a time zone"),
         ('[schedule]\ncron = "nightly"', "of five fields"),
     ],
@@ -33,6 +37,19 @@ def test_a_bad_study_gets_one_line_with_the_cause(tmp_path, text, message):
     with pytest.raises(EarthtallyError, match=re.escape(message)) as caught:
         load_study(write_study(tmp_path, text) / "earthtally.toml")
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_study_copied_from_a_web_page_into_notepad(tmp_path, encoding):
+    text = '```toml\r\n[imagery.i]\r\nfiles\u00a0=\u00a0"é\u00a0.tif"\r\n```'
+    (tmp_path / "s.toml").write_bytes(text.encode(encoding))
+    assert load_study(tmp_path / "s.toml").imagery["i"].files.patterns == ("é\u00a0.tif",)
+
+
+def test_a_files_options_stand_among_its_sections_keys(tmp_path):
+    text = SURVEY + 'columns = { a = "x" }\nlocations = { file = "gps.xlsx", sheet = "2019", id = "ea" }'
+    locations = load_study(write_study(tmp_path, text) / "earthtally.toml").surveys["s"].locations
+    assert (locations.file.patterns, locations.file.choice, locations.id) == (("gps.xlsx",), "2019", "ea")
 
 
 def test_paths_are_relative_to_the_study(tmp_path):

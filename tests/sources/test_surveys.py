@@ -1,16 +1,11 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
-import rasterio
-from affine import Affine
 from support import build, column_study, edit, query, survey_rows
 
-from earthtally.core import ground
 from earthtally.core.errors import EarthtallyError
-from earthtally.core.grid import Grid
-from earthtally.demo.drawing import utm_grid, write_raster
-from earthtally.sources.paths import Paths
-from earthtally.sources.rasters import sum_over_boxes
 
 
 def test_households_become_a_weighted_mean_per_person_and_are_not_stored(tmp_path):
@@ -61,23 +56,26 @@ def test_the_target_cannot_be_its_own_feature(tmp_path):
         build(tmp_path)
 
 
-def test_raster_means_weigh_part_pixels_and_skip_nodata(tmp_path):
-    values = np.array([[1, 2, -9], [3, 4, -9]], np.float32)
-    write_raster(tmp_path / "r.tif", Grid("EPSG:4326", Affine(1, 0, 10, 0, -1, 2), 3, 2), values[..., None])
-    with rasterio.open(tmp_path / "r.tif", "r+") as file:
-        file.nodata = -9
-    sums = sum_over_boxes(Paths(("r.tif",), tmp_path), np.array([[10.5, 0, 12, 1], [11, 1, 13, 2], [50, 0, 51, 1.0]]))
-    np.testing.assert_allclose(sums.mean[:, 0], [(1.5 + 4) / 1.5, 2, np.nan])
-    np.testing.assert_allclose(sums.coverage[:, 0], [1, 0.5, 0])
+def test_codes_for_no_value_are_left_out_of_targets_features_and_household_sizes(tmp_path):
+    rows = survey_rows().with_columns(size=pl.int_range(pl.len()) % 9 + 1)
+    rows[0, "cons"], rows[1, "cons"], rows[2, "roofs"], rows[3, "size"] = -99, 9999, -999, 999
+    build(column_study(tmp_path, rows, 'models = "ridge"\nhouseholds = { size = "size" }'))
+    reasons = query(tmp_path, "SELECT excluded FROM clusters ORDER BY cluster_id LIMIT 5").to_series().to_list()
+    assert reasons == ["no target", "no target", "no value in own", "no target", None]
 
 
-def test_rasters_in_another_crs_and_across_the_antimeridian(tmp_path):
-    grid = utm_grid(300_000, 6_700_000, 200, 200, pixel_m=100)
-    write_raster(tmp_path / "utm.tif", grid, np.ones((200, 200, 1), np.float32))
-    box = ground.square_bounds(*grid.to_lonlat([100], [100]), 10_000)
-    assert sum_over_boxes(Paths(("utm.tif",), tmp_path), box).total.item() == pytest.approx(100 * 100, rel=0.002)
-
-    world = np.broadcast_to(np.arange(360, dtype=np.float32)[:, None], (180, 360, 1))
-    write_raster(tmp_path / "world.tif", Grid("EPSG:4326", Affine(1, 0, -180, 0, -1, 90), 360, 180), world)
-    sums = sum_over_boxes(Paths(("world.tif",), tmp_path), np.array([[179.5, 0, 180.5, 1]]))
-    assert (sums.mean.item(), sums.coverage.item()) == pytest.approx((359 / 2, 1))
+def test_a_doubtful_code_is_refused_until_the_study_says_what_it_is(tmp_path):
+    rows = survey_rows().with_columns(pl.col("cons") * 10)
+    rows[0, "cons"] = 99
+    with pytest.raises(
+        EarthtallyError, match=re.escape('table = { file = "survey.csv", missing = { "cons" = [99] } }')
+    ):
+        build(column_study(tmp_path, rows, 'models = "ridge"'))
+    for codes, usable in (("[99]", 39), ("[]", 40)):
+        edit(
+            column_study(tmp_path, rows, 'models = "ridge"') / "earthtally.toml",
+            '"survey.csv"',
+            f'{{ file = "survey.csv", missing = {{ cons = {codes} }} }}',
+        )
+        build(tmp_path)
+        assert query(tmp_path, "SELECT n FROM poverty_scores").item() == usable

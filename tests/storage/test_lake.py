@@ -1,16 +1,25 @@
+import io
 import json
+import os
 import shutil
 import stat
+import subprocess
+import sys
+import tarfile
 import zipfile
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
-from support import REPOSITORY, build, cli, column_study, query
+from support import REPOSITORY, build, cli, column_study, edit, hamlet_study, query
 
+from earthtally.demo.drawing import utm_grid, write_raster, write_shapes
+from earthtally.sql import literal
 from earthtally.storage import connect
 from earthtally.storage.catalog import refresh_catalog
-from earthtally.storage.lake import FORMAT_VERSION, Lake
+from earthtally.storage.lake import Lake
+from earthtally.storage.marker import FORMAT_VERSION
 from earthtally.storage.tables import TABLES
 from earthtally.storage.tables.poverty import CLUSTERS
 
@@ -37,12 +46,17 @@ def test_rows_are_cast_to_the_declaration_and_keys_are_unique():
         CLUSTERS.conform(rows.with_columns(cluster_id=1), survey="s")
 
 
-def test_the_catalog_follows_a_moved_lake(tmp_path):
+def test_a_copys_catalog_never_reads_the_original_and_any_command_mends_it(tmp_path):
     build(column_study(tmp_path / "a", extra='models = "linear"'))
     cli("sql", "SELECT 1", cwd=tmp_path / "a")
-    moved = shutil.move(tmp_path / "a", tmp_path / "it's [moved]")
-    cli("sql", "SELECT 1", cwd=moved)
-    with duckdb.connect(moved / "lake/lake.duckdb", read_only=True) as database:
+    copy = shutil.copytree(tmp_path / "a", tmp_path / "it's [a copy]")
+    with duckdb.connect(tmp_path / "a/lake/lake.duckdb", read_only=True) as database:
+        database.execute(f"ATTACH {literal(str(copy / 'lake/lake.duckdb'))} AS other (READ_ONLY)")
+        with pytest.raises(duckdb.Error, match="was copied or moved"):
+            database.sql("SELECT count(*) FROM other.clusters").fetchall()
+    shutil.rmtree(tmp_path / "a")
+    cli("sql", "SELECT 1", cwd=copy)
+    with duckdb.connect(copy / "lake/lake.duckdb", read_only=True) as database:
         assert database.sql("SELECT count(roofs) FROM features_wide").fetchall() == [(40,)]
 
 
@@ -54,12 +68,7 @@ def test_a_newer_lake_is_refused_untouched(tmp_path):
     assert [path.name for path in (tmp_path / "lake").iterdir()] == ["lake.json"]
 
 
-def test_a_folder_with_someone_elses_weights_is_not_taken_for_a_lake(tmp_path):
-    (column_study(tmp_path) / "weights").mkdir()
-    assert "is not a lake" in cli("prune", "--yes", "--lake", ".", cwd=tmp_path, ok=False).stderr
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_a_lake_of_each_released_format_opens_whole(tmp_path, version):
     """The archive holds a few synthetic rows of every table. It is never regenerated."""
     with zipfile.ZipFile(REPOSITORY / f"tests/storage/lake-format-{version}.zip") as archive:
@@ -73,3 +82,42 @@ def test_a_lake_of_each_released_format_opens_whole(tmp_path, version):
         query(tmp_path, f"FROM {view}")
     lake = Lake(tmp_path / "lake")
     assert all(lake.stamp([table], key) for table in TABLES for key in lake.keys(table))
+    assert lake.marker.format_version == FORMAT_VERSION
+
+
+def test_an_upgrade_repeats_only_the_scans_and_training_that_a_fix_changes(tmp_path, weights):
+    """The lake is made by the released code itself, from this repository's history."""
+    released = subprocess.run(["git", "archive", "396448a"], cwd=REPOSITORY, capture_output=True)
+    if released.returncode:
+        pytest.skip("the history is not here")
+    with tarfile.open(fileobj=io.BytesIO(released.stdout)) as archive:
+        archive.extractall(tmp_path / "old/earthtally", filter="data")
+    (tmp_path / "old/earthtally/__init__.py").touch()
+    trained = (
+        'architecture = "tiny"\nepochs = 1\npixel_m = 0.5\ntrain = {{ images = "imagery/0.tif", labels = "{}" }}\n'
+    )
+    extra = "".join(f"[detectors.{name}]\n{trained.format(f'{name}.geojson')}" for name in ("kept", "misread"))
+    study = hamlet_study(tmp_path / "study", weights, extra=extra)
+    edit(study / "earthtally.toml", '*.tif"', '*.tif"\ndetectors = ["objects"]')
+    grid = utm_grid(460_000, 112_000, 288, 288)
+    for name, repeats in (("kept", 1), ("misread", 2)):
+        write_shapes(study / f"{name}.geojson", grid, [((10, 10, 30, 30), {}), ((50, 50, 70, 70), {})] * repeats)
+    write_raster(
+        study / "imagery/gap.tif",
+        utm_grid(700_000, 112_000, 64, 64),
+        np.where(np.eye(64)[..., None], -9999, np.arange(192.0).reshape(64, 3)),
+    )
+    command = [
+        sys.executable,
+        "-c",
+        "from earthtally.cli.main import main; main()",
+        "run",
+        "--only",
+        "cluster_features",
+    ]
+    subprocess.run(command, cwd=study, env=os.environ | {"PYTHONPATH": str(tmp_path / "old")}, check=True)
+    assert json.loads((study / "lake/lake.json").read_text()) == {"format_version": 1}
+
+    costly = [(step, key) for step, key in build(study) if step in ("detectors", "detections")]
+    (cell,) = query(study, "SELECT cell FROM coverage WHERE area_m2 < 2000")["cell"]
+    assert costly == [("detectors", "misread"), ("detections", f"land.objects.{cell}")]

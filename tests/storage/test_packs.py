@@ -5,12 +5,13 @@ import sys
 import threading
 import time
 
+import duckdb
 import polars as pl
 import pytest
 from support import query
 
 from earthtally.core import files
-from earthtally.core.errors import EarthtallyError
+from earthtally.storage.catalog import refresh_catalog
 from earthtally.storage.lake import Lake
 from earthtally.storage.packs import pack
 from earthtally.storage.tables.detection import COVERAGE, DETECTIONS
@@ -60,11 +61,42 @@ def test_a_reader_sees_the_last_packs_during_a_run_and_finishes_those_of_a_kille
     assert counts(lake) == {WEST: 3, ALSO_WEST: 0, EAST: 5}
 
 
-def test_a_deleted_cache_is_made_again_without_a_cell_that_is_half_written(lake):
-    lake.path(DETECTIONS, f"i.d.{EAST}").write_bytes(b"torn")
-    lake.path(COVERAGE, f"i.d.{WEST}").unlink()
+def harm(path, how):
+    whole = path.read_bytes()
+    if how == "deleted":
+        path.unlink()
+    else:
+        path.write_bytes(whole[:200] if how == "truncated" else whole[:40] + bytes(30) + whole[70:])
+
+
+@pytest.mark.parametrize("how", ["deleted", "truncated", "zeroed"])
+def test_no_harm_to_a_file_in_the_cache_or_to_a_cells_changes_a_count(lake, how):
+    files = [*lake.cache.glob("packs/*/*"), *lake.cache.glob("checked/*"), lake.path(DETECTIONS, f"i.d.{EAST}")]
+    for path in [*files, lake.path(COVERAGE, f"i.d.{WEST}")]:
+        harm(path, how)
+        assert counts(lake) == {WEST: 2, ALSO_WEST: 0, EAST: 5}, path
+    write_cell(lake, ALSO_WEST, 7)
+    assert counts(lake) == {WEST: 2, ALSO_WEST: 7, EAST: 5}
+
+
+@pytest.mark.parametrize("regions", [1, 2])
+def test_another_client_gets_an_error_and_not_a_smaller_count_from_a_lost_pack(lake, regions):
+    refresh_catalog(lake)
+    for path in sorted(lake.cache.glob("packs/detections/i.d.*"))[:regions]:
+        path.unlink()
+    with duckdb.connect(lake.catalog, read_only=True) as client:
+        for sql in ("FROM detections", "SELECT count(*) FROM detections WHERE lon > 0", "FROM detections LIMIT 1"):
+            with pytest.raises(duckdb.Error, match=r"packs/detections/i\.d\.12000000\.pack is missing"):
+                client.sql(sql).fetchall()
+
+
+def test_a_cell_that_is_lost_with_its_pack_fails_the_views_by_name(lake):
+    harm(lake.path(DETECTIONS, f"i.d.{EAST}"), "zeroed")
     shutil.rmtree(lake.cache)
-    assert counts(lake) == {ALSO_WEST: 0}
+    with pytest.raises(duckdb.Error, match=f"tables/detections/i.d.{EAST}.parquet is damaged"):
+        counts(lake)
+    write_cell(lake, EAST, 5)
+    assert counts(lake) == {WEST: 2, ALSO_WEST: 0, EAST: 5}
 
 
 def test_cells_deleted_by_hand_leave_the_views(lake):
@@ -72,15 +104,6 @@ def test_cells_deleted_by_hand_leave_the_views(lake):
         if ALSO_WEST not in path.name:
             path.unlink()
     assert counts(lake) == {ALSO_WEST: 0}
-
-
-def test_a_pack_that_cannot_be_written_stops_a_run_but_no_reader(lake):
-    write_cell(lake, WEST, 3)
-    damaged = lake.path(DETECTIONS, f"i.d.{WEST}")
-    damaged.write_bytes(b"PAR1" + bytes(200) + damaged.read_bytes()[204:])
-    with pytest.raises(EarthtallyError, match="cannot be packed"):
-        pack(lake)
-    assert counts(lake) == {WEST: 2, ALSO_WEST: 0, EAST: 5}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file leases")

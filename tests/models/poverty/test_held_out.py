@@ -124,3 +124,29 @@ def test_constant_and_missing_features_do_no_harm(model):
 def test_boxes_that_all_overlap_are_an_error():
     with pytest.raises(EarthtallyError, match="Lower box_km"):
         buffered_folds(np.linspace(30, 30.01, 30), np.zeros(30), 10)
+
+
+@pytest.mark.parametrize("odd", [-0.01, -40])
+def test_one_negative_value_leaves_a_feature_on_logs(odd):
+    x, target, validation = survey(60, 1, noise=0.1)
+    x = np.expm1(3 * np.log1p(x))
+    clean = r2(target.fitted_scale, hold_out("ridge", x, target, validation).fitted)
+    x[x.argmin()] = odd
+    assert r2(target.fitted_scale, hold_out("ridge", x, target, validation).fitted) > clean - 0.03 > 0.85
+
+
+@pytest.mark.parametrize("odd", [0, -0.5, 1e-9])
+def test_one_target_near_zero_leaves_the_others_on_logs(odd):
+    x, target, validation = survey(60, 1)
+    changed = Target(np.where(target.observed == target.observed.min(), odd, target.observed))
+    before, after = (predict("ridge", x, each, validation) for each in (target, changed))
+    np.testing.assert_allclose(after["predicted"], before["predicted"], rtol=0.05)
+    assert after["low"].min() > 0
+
+
+@pytest.mark.parametrize("share_zero", [0.02, 0.3])
+def test_intervals_hold_and_stay_positive_for_an_amount_with_zeros(share_zero):
+    x, target, validation = survey(1500, noise=0.6)
+    observed = (target.observed - np.quantile(target.observed, share_zero)).clip(0)
+    rows = predict("gbdt", x, Target(observed), validation)
+    assert rows["low"].min() >= 0 and rows["observed"].is_between(rows["low"], rows["high"]).mean() > 0.88

@@ -1,0 +1,67 @@
+"""The limits on a study's inputs, checked before any long hashing, so that a refusal comes in seconds."""
+
+from contextlib import suppress
+
+import numpy as np
+import shapely
+
+from ..core import ground
+from ..core.errors import EarthtallyError, PastLimitError
+from ..sources.archives import refuse_if_huge
+from ..sources.paths import Paths, date_in_path
+from ..sources.raster_files import grid_of, open_raster
+from ..sources.sections import Destruction, Site
+from ..sources.study import Study
+from ..sources.vectors import read_area
+from .mechanism.plan import Plan
+from .sites import imaged_sites
+from .surveys import map_boxes
+
+MAX_PATCHES = 5_000_000
+
+
+def refuse_past_limits(plan: Plan) -> None:
+    """Any other fault is left to the step that reads the file."""
+    study = plan.study
+    checks = [lambda paths=paths: [*map(refuse_if_huge, paths.all())] for paths in _read_whole(study)]
+    checks += [lambda survey=survey: map_boxes(survey, plan) for survey in study.surveys.values() if survey.map]
+    checks += [lambda site=site: _check_site(site, study.destruction) for site in imaged_sites(study)]
+    for check in checks:
+        try:
+            check()
+        except PastLimitError:
+            raise
+        except (EarthtallyError, OSError):
+            continue
+
+
+def refuse_too_many_patches(site: Site, outlines: np.ndarray, model: Destruction) -> None:
+    if (count := ground.area_m2(shapely.union_all(outlines)) / (model.pixel_m * model.patch_px) ** 2) > MAX_PATCHES:
+        raise PastLimitError(
+            f"{site.key()} would have {count:,.0f} patches, and the limit is {MAX_PATCHES:,}. "
+            "Check destruction.pixel_m against the images, or set a smaller area."
+        )
+
+
+def _read_whole(study: Study) -> list[Paths]:
+    """The tables and label files."""
+    found: list[Paths | None] = [audit.table for audit in study.audits.values()]
+    for survey in study.surveys.values():
+        found += [survey.table, survey.locations and survey.locations.file]
+    for detector in study.detectors.values():
+        found += [labelled.labels for labelled in (detector.train, detector.test) if labelled]
+    for site in study.sites.values():
+        found += [site.events and site.events.file, *(release.file for release in site.damage or [])]
+    return [paths for paths in found if paths]
+
+
+def _check_site(site: Site, model: Destruction) -> None:
+    """From the headers of the baseline's files alone."""
+    assert site.images
+    dates = {name: date for name in site.images.names() if (date := date_in_path(name))}
+    baseline, outlines = site.baseline or min(dates.values(), default=None), []
+    for name in [name for name, date in dates.items() if baseline and date <= baseline]:
+        with suppress(EarthtallyError), open_raster(site.images, name) as raster:
+            outlines.append(grid_of(raster, name).footprint())
+    area = read_area(site.area)
+    refuse_too_many_patches(site, np.array(outlines) if area is None else shapely.intersection(outlines, area), model)

@@ -1,0 +1,86 @@
+"""From a user's file, packed or not, to its bytes and its text."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import pyarrow as pa
+from bs4.dammit import UnicodeDammit
+
+from ..core.errors import EarthtallyError, PastLimitError
+
+MAX_TABLE_BYTES = 2 * 2**30
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+
+
+@dataclass(frozen=True)
+class Member:
+    """A plain file, or one that was packed in another."""
+
+    name: str
+    open: Callable[[], IO[bytes]]
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+
+def decode(raw: bytes) -> str:
+    """UTF-8, UTF-16 with its mark, or Windows-1252: what Excel, Stata and Notepad save."""
+    return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def decode_all(cells: Sequence[bytes]) -> list[str]:
+    """The cells of one column, which share an encoding."""
+    return decode(b"\0".join(cell.replace(b"\0", b"") for cell in cells)).split("\0") if cells else []
+
+
+def members(path: Path) -> list[Member]:
+    if path.suffix.lower() == ".zip":
+        return [Member(name, partial(_unzip, path, name)) for name in zip_names(path)]
+    if path.suffix.lower() in COMPRESSIONS:
+        return [Member(path.stem, partial(_decompress, path))]
+    return [Member(path.name, partial(path.open, "rb"))]
+
+
+def zip_names(path: Path) -> list[str]:
+    """Its files, less those that macOS adds."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+    except zipfile.BadZipFile:
+        raise EarthtallyError(f"{path.name} is not a whole zip file. Download it again.") from None
+    return sorted(name for name in names if not PurePosixPath(name).name.startswith("."))
+
+
+def refuse_if_huge(path: Path, size: int | None = None) -> None:
+    if (size or path.stat().st_size) > MAX_TABLE_BYTES:
+        raise PastLimitError(
+            f"{path.name} is too large: the limit for a table is {MAX_TABLE_BYTES // 2**30} GiB, once unpacked. "
+            "Keep only the rows and columns that the study uses."
+        )
+
+
+def _unzip(path: Path, name: str) -> io.BytesIO:
+    with zipfile.ZipFile(path) as archive:
+        refuse_if_huge(path, archive.getinfo(name).file_size)
+        try:
+            return io.BytesIO(archive.read(name))
+        except (zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
+            raise EarthtallyError(f"{name} cannot be unpacked from {path.name}: {error}") from None
+
+
+def _decompress(path: Path) -> io.BytesIO:
+    with path.open("rb") as file, pa.CompressedInputStream(file, COMPRESSIONS[path.suffix.lower()]) as unpacked:
+        raw = unpacked.read(MAX_TABLE_BYTES + 1)
+    refuse_if_huge(path, len(raw))
+    return io.BytesIO(raw)

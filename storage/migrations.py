@@ -1,0 +1,27 @@
+"""From format 1 to format 2, which adds columns, checksums and the lake's study."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..core.files import replace_when_unread, written_aside
+from .folders import StampedFolder
+from .schema import Table
+from .stamps import write_stamped
+from .tables.destruction import SITE_EVENTS
+from .tables.lake import SCENES
+
+WIDENED = [SCENES, SITE_EVENTS]
+
+
+def add_new_columns(table: Table, folder: StampedFolder) -> None:
+    """They are NULL until the partition is made again. Its stamp stays, so nothing downstream goes stale."""
+    for key, stamp in folder.listing().intact.items():
+        with folder.file(key).open("rb") as file:
+            rows = pq.ParquetFile(file).read()
+        if rows.column_names != table.schema.names:
+            columns = [
+                rows[field.name] if field.name in rows.column_names else pa.nulls(len(rows), field.type)
+                for field in table.schema
+            ]
+            with written_aside(folder.file(key), replace=replace_when_unread) as aside:
+                write_stamped(pa.table(columns, schema=table.schema), aside, stamp)
