@@ -9,7 +9,7 @@ import polars as pl
 import shapely
 from affine import Affine
 
-from ..core.errors import EarthtallyError
+from ..core.errors import EarthtallyError, listed
 from ..core.grid import Grid
 from ..core.progress import track
 from ..core.threads import map_ahead
@@ -103,6 +103,13 @@ def scene_index(source: Source, plan: Plan) -> pl.DataFrame:
 def _check_index(source: Source, index: pl.DataFrame) -> None:
     if isinstance(source, Site) and (undated := index.filter(pl.col("date").is_null())["scene"]).len():
         raise EarthtallyError(f"{undated[0]} has no date such as 2017-05-08 in its path ({source.key('images')}).")
+    is_grey = (pl.col("bands").list.len() == 1) & (pl.col("bands_from") == BandsFrom.POSITION.value)
+    stacked = index.filter(is_grey).filter(pl.len().over("date", "crs", "transform", "width_px", "height_px") >= 3)
+    if stacked.height:
+        raise EarthtallyError(
+            f"{listed(stacked['scene'], 3)} show the same ground on one date, so they seem to be bands of one scene. "
+            f"End their names in _red, _green and _blue, or list only one ({files_of(source).key})."
+        )
     in_colour = index.filter(pl.col("bands").list.len() == 3, pl.col("band_files").is_null())
     reordered = in_colour.filter(pl.col("bands") != [1, 2, 3])
     untagged = in_colour.filter(bands_from=BandsFrom.POSITION.value)

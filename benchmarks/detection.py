@@ -17,7 +17,7 @@ import polars as pl
 import rasterio
 import shapely
 import torch
-from measure import EARTHTALLY, process, study, timed
+from measure import EARTHTALLY, grid_in, process, study, timed
 
 from earthtally.assets.detections import detections
 from earthtally.assets.detectors import detector_row
@@ -33,7 +33,6 @@ from earthtally.models.devices import best_device
 from earthtally.models.engines.choice import loaded
 from earthtally.sources.labels import read_labels
 from earthtally.sources.mosaic import Mosaic
-from earthtally.sources.scenes import describe_scene
 from earthtally.storage.tables.detection import DETECTIONS
 
 Peer = Callable[[np.ndarray, float], pl.DataFrame]
@@ -125,7 +124,7 @@ def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool
     model = detector_row(detector, source)
     weights, min_score, classes = lake / model["weights"], model["min_score"], model["class_names"]
     plots = [Plot.whole(each, detector.pixel_m) for each in read_labels(detector, detector.test).scenes]
-    grid = describe_scene(scene, scene.name, None, "bands").grid
+    grid = grid_in(scene)
     pixel_m = float(np.sqrt(np.prod(grid.pixel_size_m())))
     pixels = grid.width * grid.height
     text = f'[detectors.d]\nweights = "{weights}"\npixel_m = {pixel_m}\n[imagery.i]\nfiles = "{{}}"\n'

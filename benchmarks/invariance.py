@@ -13,7 +13,7 @@ import rasterio
 import rasterio.shutil
 from affine import Affine
 from detection import read, scan_again
-from measure import study
+from measure import grid_in, study
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
@@ -21,12 +21,11 @@ from earthtally.core import ground
 from earthtally.core.cells import cell_bounds, cells_near
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import write_raster
-from earthtally.sources.scenes import describe_scene
 from earthtally.storage.tables.detection import DETECTIONS
 
 
 def write_forms(scene: Path, folder: Path) -> None:
-    rgb, grid = read(scene), describe_scene(scene, scene.name, None, "bands").grid
+    rgb, grid = read(scene), grid_in(scene)
     write_raster(folder / "whole/a.tif", grid, rgb)
     write_raster(folder / "16-bit/a.tif", grid, rgb.astype(np.uint16) * 8)
     for name, step, size in (("small files", 501, 501), ("overlapping files", 900, 1300)):

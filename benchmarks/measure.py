@@ -8,8 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import rasterio
+
 from earthtally.assets.mechanism.plan import Plan
 from earthtally.assets.registry import open_plan
+from earthtally.core.grid import Grid
+from earthtally.sources.raster_files import grid_of
 
 T = TypeVar("T")
 EARTHTALLY = Path(sys.executable).with_name("earthtally")
@@ -38,6 +42,11 @@ def process(*command: object, cwd: Path | None = None) -> tuple[float, float]:
     if child.wait():
         sys.exit(f"{command} failed")
     return time.perf_counter() - start, peak / 1e6
+
+
+def grid_in(scene: Path) -> Grid:
+    with rasterio.open(scene) as raster:
+        return grid_of(raster, scene.name)
 
 
 def study(folder: Path, text: str) -> Plan:

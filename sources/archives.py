@@ -5,10 +5,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import polars as pl
 import pyarrow as pa
 from bs4.dammit import UnicodeDammit
 
@@ -44,11 +45,21 @@ def decode_all(cells: Sequence[bytes]) -> list[str]:
     return decode(b"\0".join(cell.replace(b"\0", b"") for cell in cells)).split("\0") if cells else []
 
 
+def respelled(texts: Sequence[str]) -> list[str]:
+    """Text that was read as Latin-1, which keeps every byte, as it was meant."""
+    return list(texts) if all(map(str.isascii, texts)) else decode_all([text.encode("latin1") for text in texts])
+
+
+def respelled_column(column: pl.Series) -> pl.Series:
+    texts = column.filter(column.str.len_bytes() > column.str.len_chars()).unique().sort().to_list()
+    return column.replace(texts, respelled(texts)) if texts else column
+
+
 def members(path: Path) -> list[Member]:
     if path.suffix.lower() == ".zip":
-        return [Member(name, partial(_unzip, path, name)) for name in zip_names(path)]
+        return [_unpacked(name, partial(_unzip, path, name)) for name in zip_names(path)]
     if path.suffix.lower() in COMPRESSIONS:
-        return [Member(path.stem, partial(_decompress, path))]
+        return [_unpacked(path.stem, partial(_decompress, path))]
     return [Member(path.name, partial(path.open, "rb"))]
 
 
@@ -70,17 +81,23 @@ def refuse_if_huge(path: Path, size: int | None = None) -> None:
         )
 
 
-def _unzip(path: Path, name: str) -> io.BytesIO:
+def _unpacked(name: str, unpack: Callable[[], bytes]) -> Member:
+    """Into memory, once, and only if it is read."""
+    unpack = cache(unpack)
+    return Member(name, lambda: io.BytesIO(unpack()))
+
+
+def _unzip(path: Path, name: str) -> bytes:
     with zipfile.ZipFile(path) as archive:
         refuse_if_huge(path, archive.getinfo(name).file_size)
         try:
-            return io.BytesIO(archive.read(name))
+            return archive.read(name)
         except (zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
             raise EarthtallyError(f"{name} cannot be unpacked from {path.name}: {error}") from None
 
 
-def _decompress(path: Path) -> io.BytesIO:
+def _decompress(path: Path) -> bytes:
     with path.open("rb") as file, pa.CompressedInputStream(file, COMPRESSIONS[path.suffix.lower()]) as unpacked:
         raw = unpacked.read(MAX_TABLE_BYTES + 1)
     refuse_if_huge(path, len(raw))
-    return io.BytesIO(raw)
+    return raw

@@ -37,7 +37,8 @@ class Places:
     def text(self, name: str, field: str) -> pl.Series:
         """Each place's category, under its label if the file gives one."""
         column = self.table.column(name, self.audit.key(field))
-        return self._per_place(groups.categories(self.table.words(column)), column)
+        cells = self.table.text(column) if field == "region" else self.table.answers(column)
+        return self._per_place(groups.categories(cells.replace(self.table.contents.labels.get(column, {}))), column)
 
     def covariates(self) -> dict[str, np.ndarray]:
         """A column of categories gives a covariate of 0 and 1 for each."""
@@ -66,7 +67,7 @@ class Places:
             name, sign = spelled, ""
         if sign == "=":
             column = self.table.column(name, key)
-            codes = self._per_place(groups.categories(self.table.text(column)), column)
+            codes = self._per_place(groups.categories(self.table.answers(column)), column)
             tested = {_split(other)[2] for other in self.audit.groups}
             return [groups.with_value(spelled, codes, self.text(name, "groups"), tested, key)]
         if sign == ">":

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 NEGATIVE_CODE = r"-(\d|9+\d(\.9+)?|77+|88+)"
-SURVEY_CODE = re.compile(rf"{NEGATIVE_CODE}|9+[6-9](\.9+)?|777+|888+")
-# The ends of the integer types, and the fills of GHSL, MODIS and Black Marble.
-RASTER_CODE = re.compile(
-    rf"{NEGATIVE_CODE}|-(128|200|3000|28672|3276[78]|214748364[78])|9999+|999\.9+|32767|6553\.?5|2147483647|4294967295"
-)
+END_OF_A_TYPE = r"-(3276[78]|214748364[78])|32767|6553\.?5|2147483647|4294967295"
+SURVEY_CODE = re.compile(rf"{NEGATIVE_CODE}|{END_OF_A_TYPE}|9+[6-9](\.9+)?|777+|888+")
+# GHSL's fill is -200, and those of MODIS are -3000 and -28672.
+RASTER_CODE = re.compile(rf"{NEGATIVE_CODE}|{END_OF_A_TYPE}|-(128|28672|\d+00)|999+(\.9+)?|10{{7,}}")
 LARGEST_DATUM = 1e19  # Beyond it lie the largest float and NetCDF's default fills.
 MOST_CODES = 16
 FAR = 3

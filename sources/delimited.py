@@ -1,9 +1,13 @@
-"""Text tables: CSV with any usual separator."""
+"""Text tables: CSV with any usual separator. They are streamed as Latin-1, and only the cells used are decoded."""
 
+import codecs
 import csv
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import median, mode
 
@@ -13,19 +17,18 @@ import pyarrow.csv
 
 from ..core.errors import EarthtallyError
 from ..core.privacy import without_decimals
-from .archives import decode
+from .archives import Member, decode, respelled, respelled_column
 from .layout import HEADER_WITHIN_ROWS, Wanted, header_row, is_note
 
 SEPARATORS = ",;\t|"
-BLOCK_BYTES = 2**24  # No row may be longer.
+BLOCK_BYTES = 2**22  # No row may be longer.
 
 csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))  # A cell may hold a district's whole outline.
 
 
 @dataclass(frozen=True)
 class Delimited:
-    name: str
-    utf8: bytes
+    file: Member
     separator: str
     header: list[str]
     header_lines: int
@@ -33,79 +36,98 @@ class Delimited:
     first_rows: list[list[str]]
 
     @classmethod
-    def parse(cls, name: str, raw: bytes, wanted: Wanted) -> "Delimited":
+    def parse(cls, file: Member, wanted: Wanted) -> "Delimited":
         """The separator is the one that sets the most needed names apart, and then the most cells."""
-        utf8 = decode(raw).encode()
-        if utf8.count(b"\0", 0, 1000) > 10:
-            raise EarthtallyError(f"{name} is not a text file, and its ending is not that of another kind of table.")
+        with file.open() as stream:
+            start = stream.read(1000)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            file = _holding(file.name, decode(file.read()).encode())
+        elif start.count(b"\0") > 10:
+            raise EarthtallyError(
+                f"{file.name} is not a text file, and its ending is not that of another kind of table."
+            )
 
         def fit(separator: str) -> tuple[int, float]:
-            rows = [row for row, _ in _first_rows(utf8, separator) if row] or [[]]
+            rows = [row for row, _ in _first_rows(file, separator) if row] or [[]]
             return max(map(wanted.needs_met, rows)), median(map(len, rows))
 
         separator = max(SEPARATORS, key=fit)
-        utf8 = utf8.replace(
-            f'{separator} "'.encode(), f'{separator}"'.encode()
-        )  # A quote counts only at a cell's start.
-        top = _first_rows(utf8, separator)
+        top = _first_rows(file, separator)
         if (place := header_row([row for row, _ in top], wanted)) is None:
-            raise EarthtallyError(f"{name} is empty.")
+            raise EarthtallyError(f"{file.name} is empty.")
         (header, lines), rows = top[place], [row for row, _ in top[place + 1 :] if any(map(str.strip, row))]
+        if start.count(f"{separator} ".encode()) > start.count(separator.encode()) / 2:
+            # To Arrow, a quote counts only at the very start of a cell.
+            file = _holding(file.name, file.read().replace(f'{separator} "'.encode(), f'{separator}"'.encode()))
 
         # Some programs end every row with a separator, but not the header, or the other way round.
         width = mode(map(len, rows)) if rows else len(header)
         beyond = [*header[width:], *(cell for row in rows for cell in row[len(header) :])]
         if not any(map(str.strip, beyond)):
             header = (header + [""] * width)[:width]
-        return cls(name, utf8, separator, header, lines, rows)
+        return cls(file, separator, header, lines, rows)
 
     def read(self, columns: list[int]) -> pl.DataFrame:
         """Those columns as text."""
-        if len(self.header) == 1:
-            raise EarthtallyError(
-                f"{self.name} does not split into columns: separate them with commas, semicolons or tabs."
-            )
-        uneven: list[str] = []
+        name, names = self.file.name, [str(place) for place in range(len(self.header))]
+        if len(names) == 1:
+            raise EarthtallyError(f"{name} does not split into columns: separate them with commas, semicolons or tabs.")
+        types, uneven = {names[place]: pa.string() for place in columns}, list[str]()
+        if not self.first_rows:
+            return pl.DataFrame(schema=dict.fromkeys(types, pl.String))
 
         def set_apart(row: pyarrow.csv.InvalidRow) -> str:
             uneven.append(row.text)
             return "skip"
 
-        names = [str(place) for place in range(len(self.header))]
-        types = {names[place]: pa.string() for place in columns}
-        if not self.first_rows:
-            return pl.DataFrame(schema=dict.fromkeys(types, pl.String))
-        cells = pyarrow.csv.read_csv(
-            pa.BufferReader(self.utf8),
-            pyarrow.csv.ReadOptions(block_size=BLOCK_BYTES, skip_rows=self.header_lines, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, invalid_row_handler=set_apart),
-            pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
-        )
-        if self.header_lines + len(cells) + len(uneven) < self.utf8.count(b"\n") and b'"' in self.utf8:
-            self._require_closed_quotes()
-        for text in uneven:
+        layout = {"skip_rows": self.header_lines, "column_names": names, "block_size": BLOCK_BYTES}
+        with self.file.open() as stream:
+            cells = pyarrow.csv.read_csv(
+                stream,
+                pyarrow.csv.ReadOptions(encoding="latin1", use_threads=False, **layout),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator, newlines_in_values=True, invalid_row_handler=set_apart
+                ),
+                pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
+            )
+        self._require_closed_quotes(self.header_lines + len(cells) + len(uneven))
+        for text in respelled(uneven):
             if not is_note(text.split(self.separator), len(names)):
                 shown = without_decimals(re.sub(r"\s+", " ", text[:60]))
-                raise EarthtallyError(f'{self.name}: the row "{shown}" has another number of cells than the header.')
-        return pl.DataFrame(cells)
+                raise EarthtallyError(f'{name}: the row "{shown}" has another number of cells than the header.')
+        return pl.DataFrame([respelled_column(column) for column in pl.DataFrame(cells).iter_columns()])
 
-    def _require_closed_quotes(self) -> None:
-        """One that is left open swallows the rows after it."""
-        reader, line = csv.reader(_lines(self.utf8), delimiter=self.separator, strict=True), 0
-        try:
-            for _ in reader:
-                line = reader.line_num
-        except csv.Error:
-            raise EarthtallyError(
-                f"{self.name}, line {line + 1}: a cell opens a quote and does not close it."
-            ) from None
+    def _require_closed_quotes(self, rows: int) -> None:
+        """One that is left open swallows the rows after it, so there are fewer rows than lines."""
+        lines, has_quotes, line = 0, False, 0
+        with self.file.open() as stream:
+            for block in iter(partial(stream.read, BLOCK_BYTES), b""):
+                lines, has_quotes = lines + block.count(b"\n"), has_quotes or b'"' in block
+        if rows < lines and has_quotes:
+            with _lines(self.file) as text:
+                reader = csv.reader(text, delimiter=self.separator, strict=True)
+                try:
+                    for _ in reader:
+                        line = reader.line_num
+                except csv.Error:
+                    fault = "a cell opens a quote and does not close it"
+                    raise EarthtallyError(f"{self.file.name}, line {line + 1}: {fault}.") from None
 
 
-def _lines(utf8: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(utf8), encoding="utf-8", newline="")
+def _holding(name: str, raw: bytes) -> Member:
+    return Member(name, partial(io.BytesIO, raw))
 
 
-def _first_rows(utf8: bytes, separator: str) -> list[tuple[list[str], int]]:
+@contextmanager
+def _lines(file: Member) -> Iterator[io.TextIOWrapper]:
+    with file.open() as stream:
+        if stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+            stream.seek(0)
+        yield io.TextIOWrapper(stream, encoding="latin1", newline="")
+
+
+def _first_rows(file: Member, separator: str) -> list[tuple[list[str], int]]:
     """Each with the number of the line that it ends on."""
-    reader = csv.reader(_lines(utf8), delimiter=separator)
-    return [(row, reader.line_num) for row in islice(reader, HEADER_WITHIN_ROWS)]
+    with _lines(file) as text:
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+        return [(respelled(row), reader.line_num) for row in islice(reader, HEADER_WITHIN_ROWS)]

@@ -30,7 +30,7 @@ class Wanted:
         return bool(name and (self.optional(name) or any(test(name) for test in self.needed)))
 
     def needs_met(self, header: Row) -> int:
-        names = [name.strip() for name in header if name]
+        names = {name.strip() for name in set(header) if name}
         return sum(any(map(test, names)) for test in self.needed)
 
 

@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 from ..core.errors import EarthtallyError, listed
 
 COLOURS = ("red", "green", "blue")
-BAND = r"b\d\d?a?|band_?\d\d?|red|green|blue|[rgb]|nir\d*|swir\d*|coastal|rededge\d?"
+BAND = r"b\d\d?a?|band_?\d\d?|red|green|blue|[rgb]$|nir\d*|swir\d*|coastal|rededge\d?"
 MASK = r"scl|qa_pixel"
 PICTURE = r"tci|visual"
-EXTRA = r"cld|aot|wvp|qa_radsat|qa_aerosol|st_[a-z]+|[sv][az]a"
+EXTRA = r"(cld|aot|wvp|qa_radsat|qa_aerosol|st_(qa|trad|urad|drad|atran|emis|emsd|cdist)|[sv][az]a)(?=(_\d\dm)?$)"
 PART_OF_PRODUCT = re.compile(
-    rf"(?P<product>.*?)(^|[_.-])((sr|st)_)?(?P<part>{BAND}|{MASK}|{PICTURE}|{EXTRA})([_.-](?P<metres>\d\d?)m)?"
+    rf"(?P<before>.*)(^|[ _.-])(?P<part>{BAND}|{MASK}|{PICTURE}|{EXTRA})([_.-](?P<metres>\d\d?)m)?(?P<after>[ _.-].*)?"
 )
 RESOLUTION_FOLDER = re.compile(r"R\d\dm")  # Sentinel-2 keeps its mask in R20m, and its colours in R10m.
 METADATA = (
@@ -136,11 +136,12 @@ def _metres(name: str) -> int:
 
 
 def _product_of(name: str) -> tuple[str, str] | None:
-    """Its folder and the start of its name."""
+    """Its folder and the rest of its name."""
     if not (fit := _fit(name)):
         return None
     folder = PurePosixPath(name).parent
-    return (folder.parent if RESOLUTION_FOLDER.fullmatch(folder.name) else folder).as_posix(), fit["product"]
+    rest = re.sub(r"(^|_)s[rt]$", "", fit["before"]) + (fit["after"] or "")  # Landsat's SR_B4 goes with its QA_PIXEL.
+    return (folder.parent if RESOLUTION_FOLDER.fullmatch(folder.name) else folder).as_posix(), rest
 
 
 def _names_in(folder: Path) -> list[str]:

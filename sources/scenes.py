@@ -1,6 +1,7 @@
 """What one scene is: its files, where it lies, when it was taken, and how its pixels become RGB."""
 
 import datetime
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -62,12 +63,12 @@ def describe_scene(
 ) -> Scene:
     """`grid` places an image that has no georeference."""
     name, clouds = delivery.name, clouds or CloudMasks()
-    if part_of(name) in f"{MASK}|{EXTRA}".split("|"):
-        raise EarthtallyError(f"{name} is a product's mask, and none of that product's bands is in {paths.key}.")
     colours = delivery.colours(bands, bands_key) if len(delivery.images) > 1 else []
     band_files = tuple(delivery.bands()[colour] for colour in colours)
     with reading(name), open_bands(paths, band_files or [name]) as raster:
         grid = grid or grid_of(raster, name)
+        if raster.count == 1 and re.fullmatch(f"{MASK}|{EXTRA}", part_of(name)):
+            raise EarthtallyError(f"{name} is a product's mask, and none of that product's bands is in {paths.key}.")
         if band_files:
             numbers = [int(colour[1:]) if colour[1:].isdigit() else place for place, colour in enumerate(colours, 1)]
             chosen, origin = tuple(numbers), BandsFrom.STUDY if bands else BandsFrom.NUMBERS

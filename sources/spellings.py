@@ -5,11 +5,17 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import polars as pl
 
 MISSING = ["", ".", "..", "-", "--", "na", "n/a", "n.a.", "#n/a", "##n/a##", "nan", "null", "<null>", "#null!", "<na>"]
 MISSING += [f".{letter}" for letter in string.ascii_lowercase]  # Stata's reasons for no value.
+NO_ANSWER = re.compile(
+    r"(missing( .*)?|don.?t know|do not know|dk|refused?|no answer|not (applicable|stated|reported)|n/?a|inconsistent"
+    r"|flagged( cases)?|manquant|ne sai[ts] pas|nsp)",
+    re.IGNORECASE,
+)
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 DATE_FORMATS = ["%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"] + [
@@ -22,6 +28,7 @@ TIME_OF_DAY = re.compile(r"[T ]\s*\d{1,2}:\d\d.*$")
 SPREADSHEET_EPOCH = datetime.date(1899, 12, 30)
 
 
+@lru_cache(maxsize=50_000)
 def column_key(name: str) -> str:
     """A column's name without its letter case, and with spaces for underscores."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

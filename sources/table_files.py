@@ -1,6 +1,5 @@
 """The table in a file of any format, as text, and only in the columns that a study wants."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,21 +12,17 @@ import polars as pl
 import shapely
 
 from ..core.errors import EarthtallyError
-from .archives import Member, decode_all, members, refuse_if_huge
+from .archives import Member, members, refuse_if_huge, respelled, respelled_column
 from .delimited import Delimited
 from .layout import HEADER_WITHIN_ROWS, Wanted, columns_to_read, header_row, unique_names, without_notes
 from .paths import Paths
+from .spellings import NO_ANSWER
 from .vectors import VECTOR_SUFFIXES, Layer, list_layers
 
 SPREADSHEET_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 STATISTICS_READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".sas7bdat": "read_sas7bdat"}
 TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".txt"}
 GEOMETRY_LON, GEOMETRY_LAT = "geometry.lon", "geometry.lat"
-NO_ANSWER = re.compile(
-    r"(missing( .*)?|don.?t know|do not know|dk|refused?|no answer|not (applicable|stated|reported)|n/?a|inconsistent"
-    r"|flagged( cases)?|manquant|ne sai[ts] pas|nsp)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -141,7 +136,7 @@ def _laid_out(body: pl.DataFrame, names: list[str], places: list[int], first_row
 
 
 def _text(member: Member, wanted: Wanted) -> Part:
-    parse = cache(lambda: Delimited.parse(member.name, member.read(), wanted))
+    parse = cache(lambda: Delimited.parse(member, wanted))
 
     def read() -> Contents:
         names = unique_names(parse().header)
@@ -205,7 +200,7 @@ def _statistics(member: Member, wanted: Wanted) -> Part:
     """Stata, SPSS or SAS. Cells keep their codes, since value labels may repeat."""
     import pyreadstat
 
-    # Stata's text is in its author's encoding, even in the versions that promise UTF-8. Latin-1 keeps the bytes.
+    # Stata's text is in its author's encoding, even in the versions that promise UTF-8.
     is_stata = member.suffix == ".dta"
 
     def load(**options: Any) -> tuple[pl.DataFrame, Any]:
@@ -214,16 +209,15 @@ def _statistics(member: Member, wanted: Wanted) -> Part:
             return reader(file, encoding="latin1" if is_stata else None, output_format="polars", **options)
 
     def spelled(texts: list[str]) -> list[str]:
-        return decode_all([text.encode("latin1") for text in texts]) if is_stata else texts
+        return respelled(texts) if is_stata else texts
 
     stored_names = cache(lambda: load(metadataonly=True)[1].column_names)
 
     def read() -> Contents:
         names = dict(zip(stored_names(), spelled(stored_names()), strict=True))
         frame, about = load(usecols=[stored_names()[place] for place in columns_to_read([*names.values()], wanted)])
-        for column in frame.select(pl.col(pl.String)).iter_columns():
-            texts = column.drop_nulls().unique().to_list()
-            frame = frame.with_columns(column.replace(texts, spelled(texts)))
+        if is_stata:
+            frame = frame.with_columns(*map(respelled_column, frame.select(pl.col(pl.String)).iter_columns()))
         contents, labels = Contents.of(frame.rename(names, strict=False), [*names.values()]), {}
         for stored, words in about.variable_value_labels.items():
             if stored in frame.columns:

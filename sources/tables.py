@@ -13,7 +13,7 @@ from ..core.progress import warn_once
 from .codes import blanked, codes_in_column, is_code
 from .layout import NameTest, Wanted, named
 from .paths import Paths
-from .spellings import column_key, date_readings, decimal_mark, is_missing, read_numbers
+from .spellings import NO_ANSWER, column_key, date_readings, decimal_mark, is_missing, read_numbers
 from .table_files import GEOMETRY_LAT, GEOMETRY_LON, Contents, read_table_file
 
 USUAL_LAT = (GEOMETRY_LAT, "lat", "latitude", "latnum", "lat_mod", "lat_modified", "lat_dd_mod", "gps_lat")
@@ -107,6 +107,16 @@ class Table:
     def words(self, column: str) -> pl.Series:
         """The text, with each code that has a label in the file as that label."""
         return self.text(column).replace(self.contents.labels.get(column, {}))
+
+    def answers(self, column: str) -> pl.Series:
+        """The text of a column of categories, with NULL for "don't know" and for a code such as -99."""
+        text = self.text(column)
+        numbers, codes = text.cast(pl.Float64, strict=False), self.paths.missing_in(column)
+        if codes is None:
+            is_numeric = numbers.count() == text.count() and column not in self.contents.labels
+            codes = codes_in_column(numbers.drop_nulls().to_numpy()).sure if is_numeric else []
+        is_unanswered = text.is_in([word for word in text.drop_nulls().unique() if NO_ANSWER.fullmatch(word)])
+        return text.set((is_unanswered | numbers.is_in([*map(float, codes)])).fill_null(False), None)
 
     def holds_words(self, column: str) -> bool:
         """Whether most cells are not numbers. A few that are not are typing errors."""

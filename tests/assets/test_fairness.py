@@ -115,6 +115,12 @@ def test_stray_spellings_join_their_group_or_are_named(tmp_path):
             gaps_of(tmp_path, spelled(slip), ["kind=rural"])
 
 
+@pytest.mark.parametrize(("column", "value", "blank"), [("zone", "2", "-99"), ("kind", "zone 2", "Don't know")])
+def test_a_place_whose_group_is_unknown_is_no_control(tmp_path, column, value, blank):
+    rows = zoned().with_columns(own=pl.when(pl.col("id") < 90).then(pl.lit(blank)).otherwise(pl.col(column).cast(str)))
+    assert gaps_of(tmp_path, rows, [f"own={value}"]) == {f"own={value}": (70, 0.1)}
+
+
 def test_one_stray_value_leaves_a_column_a_yes_or_no(tmp_path):
     rows = zoned().with_columns(flag=pl.when(id=0).then(9).otherwise((pl.col("zone") != 2).cast(int)))
     assert gaps_of(tmp_path, rows, ["flag"]) == {"flag": (199, -0.1)}

@@ -103,6 +103,7 @@ PRODUCTS = {
     ),
     "Landsat 8": ([f"LC08_L2SP_SR_B{n}.TIF" for n in (4, 3, 2, 1)], "LC08_L2SP_QA_PIXEL.TIF", (21824, 22280)),
     "Landsat 7": ([f"LE07_L2SP_SR_B{n}.TIF" for n in (3, 2, 1, 4)], "LE07_L2SP_QA_PIXEL.TIF", (5440, 1)),
+    "band first": ([f"B0{n}_2020-01-01_(Raw).tif" for n in (4, 3, 2)], "SCL_2020-01-01_(Raw).tif", (4, 8)),
     "by colour": (["a_red.tif", "a_green.tif", "a_blue.tif", "a_nir.tif"], "a_scl.tif", (4, 10)),
 }
 
@@ -131,6 +132,10 @@ def test_bands_of_an_unknown_sensor_need_the_key_and_tiles_named_like_bands_do_n
         pixels_of(tmp_path, "bands/*")
     found = pixels_of(tmp_path, "bands/*", "bands = [3, 2, 1]").rgb
     assert np.corrcoef(found[..., 0].ravel(), RGB[..., 2].ravel())[0, 1] > 0.99
+    for file in sorted(tmp_path.glob("bands/*")):
+        file.rename(str(file).replace("_B", "-channel"))
+    with pytest.raises(EarthtallyError, match="seem to be bands of one scene"):
+        pixels_of(tmp_path, "bands/*")
     pixels_of(tmp_path, "tiles/*")
     assert query(tmp_path, "FROM scenes").height == 3
 
