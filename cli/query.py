@@ -4,7 +4,10 @@ import json
 import math
 import re
 import shutil
+import signal
+import socket
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
@@ -47,11 +50,26 @@ def open_views(study: Path | None, lake_folder: Path | None, query: str) -> duck
 @contextmanager
 def relation(database: duckdb.DuckDBPyConnection, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
     """DuckDB is lazy, so a fault in the query may show at any point until its rows are read."""
+    _stop_at_ctrl_c(database)
     try:
         rows = database.sql(query)
         yield database.sql("SELECT true AS success") if rows is None else rows
     except duckdb.Error as error:
         raise EarthtallyError(str(error).partition("\nLINE")[0]) from None
+
+
+def _stop_at_ctrl_c(database: duckdb.DuckDBPyConnection) -> None:
+    """Python runs no signal handler while Arrow waits for DuckDB's rows, so a thread hears the signal instead."""
+    listener, bell = socket.socketpair()
+    bell.setblocking(False)
+    signal.set_wakeup_fd(bell.fileno())
+
+    def wait() -> None:
+        with listener, bell:
+            while listener.recv(1):
+                database.interrupt()
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def print_rows(database: duckdb.DuckDBPyConnection, query: str, format: str) -> None:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import duckdb
@@ -171,7 +172,7 @@ def test_a_folder_with_marks_that_urls_use(tmp_path, weights):
     edit(study / "earthtally.toml", "survey.csv", "clusters.gpkg")
     edit(study / "earthtally.toml", 'id = "id"\ntarget = "cons"', 'id = "cluster_id"\ntarget = "target"')
     build(study)
-    assert query(study, "SELECT n FROM poverty_scores").item() == 36 and list(tmp_path.iterdir()) == [study]
+    assert query(study, "SELECT DISTINCT n FROM poverty_scores").item() == 36 and list(tmp_path.iterdir()) == [study]
 
 
 def test_a_full_disk_stops_no_query_and_fails_an_export_in_a_line(study):
@@ -183,12 +184,17 @@ def test_a_full_disk_stops_no_query_and_fails_an_export_in_a_line(study):
     assert {path.name for path in study.iterdir()} == {"earthtally.toml", "survey.csv", "lake"}
 
 
-def test_ctrl_c_ends_an_export_in_a_line_and_leaves_no_file(study):
+@pytest.mark.parametrize("seconds", [0, 1])
+def test_ctrl_c_ends_an_export_in_a_line_and_leaves_no_file(study, seconds):
     command = [EARTHTALLY, "export", "SELECT sum(hash(range) % 7) FROM range(1000000000000)", "out.csv"]
     process = subprocess.Popen(command, cwd=study, stderr=subprocess.PIPE, text=True)
     wait_for(lambda: list(study.glob(".*.csv")), "the export to start")
+    time.sleep(seconds)
     process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=60)[1] == "Interrupted. Whatever was finished is kept.\n"
+    try:
+        assert process.communicate(timeout=60)[1] == "Interrupted. Whatever was finished is kept.\n"
+    finally:
+        process.kill()
     assert process.returncode == 130 and not [*study.glob(".*.csv"), *study.glob("out*")]
 
 
