@@ -12,12 +12,16 @@ from .marker import FORMAT_VERSION
 from .packs import REGION_PATTERN, lost_rows, manifest_file, regions_of
 from .schema import Table
 
+# DuckDB judges a table's size by its first file, which is empty, and would hold a join's larger side in memory.
+TYPICAL_ROWS = 10**5
+TYPICAL_PACKED_ROWS = 10**8
+
 
 def from_files(lake: Lake, table: Table) -> str:
     folder = lake.folder(table)
     for key in sorted(folder.listing().damaged):
         return _failure(table, f"{lake.name_of(folder.file(key))} is damaged. Make it again with `earthtally run`.")
-    return _from_folder(_columns(lake, table), folder)
+    return _from_folder(_columns(lake, table), folder, KEY_PATTERN, TYPICAL_ROWS)
 
 
 def from_packs(lake: Lake, table: Table) -> str:
@@ -30,7 +34,8 @@ def from_packs(lake: Lake, table: Table) -> str:
         FROM read_parquet({_pattern(manifest_file(lake))}, hive_partitioning = false)
         WHERE fault <> '' OR region NOT IN (SELECT parse_filename(file, true, 'both_slash') FROM glob({_all(folder)}))
     """
-    return f"{_from_folder(_columns(lake, table), folder, REGION_PATTERN)} AND {no_faults(faults)}"
+    rows = _from_folder(_columns(lake, table), folder, REGION_PATTERN, TYPICAL_PACKED_ROWS)
+    return f"{rows} AND {no_faults(faults)}"
 
 
 def from_cells(lake: Lake, table: Table) -> str:
@@ -48,13 +53,13 @@ def no_faults(faults: str) -> str:
     return f"(SELECT CASE WHEN count(*) = 0 THEN true ELSE error(min(fault)) END FROM ({faults}))"
 
 
-def _from_folder(columns: str, folder: StampedFolder, key: str = KEY_PATTERN) -> str:
+def _from_folder(columns: str, folder: StampedFolder, key: str, rows: int) -> str:
     """A glob sees new results as they land. DuckDB never opens the files that a filter on their names rules out."""
     files = f"[{_pattern(folder.file(NO_ROWS))}, {_all(folder)}]"
     name = "parse_filename(filename, false, 'both_slash')"
     is_ours = [f"regexp_full_match({name}, '({NO_ROWS}|{key}){folder.suffix}')", f"{name} NOT LIKE '%{SYNC_CONFLICT}%'"]
     is_ours += [f"{name} <> {literal(stray)}" for stray in folder.listing().strays]
-    source = f"read_parquet({files}, hive_partitioning = false, filename = true)"
+    source = f"read_parquet({files}, hive_partitioning = false, filename = true, explicit_cardinality = {rows})"
     return f"SELECT {columns} FROM {source} WHERE {' AND '.join(is_ours)}"
 
 
