@@ -1,1 +1,1 @@
-"""The assets, one module per subject, and the shared mechanism that plans, runs and writes them."""
+"""Wiring only: a folder for each subject, in which each asset names its inputs, calls a model and returns rows."""

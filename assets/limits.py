@@ -5,27 +5,24 @@ from contextlib import suppress
 import numpy as np
 import shapely
 
-from ..core import ground
 from ..core.errors import EarthtallyError, PastLimitError
+from ..core.paths import Paths, date_in_path
+from ..models.destruction.site_patches import refuse_too_many_patches
 from ..sources.archives import refuse_if_huge
-from ..sources.paths import Paths, date_in_path
 from ..sources.raster_files import grid_of, open_raster
-from ..sources.sections import Destruction, Site
-from ..sources.study import Study
 from ..sources.vectors import read_area
-from .mechanism.plan import Plan
-from .sites import imaged_sites
-from .surveys import map_boxes
+from ..study.destruction import Destruction, Site
+from ..study.file import Study
+from .common import StudyPlan
+from .poverty.surveys import map_boxes
 
-MAX_PATCHES = 5_000_000
 
-
-def refuse_past_limits(plan: Plan) -> None:
+def refuse_past_limits(plan: StudyPlan) -> None:
     """Any other fault is left to the step that reads the file."""
     study = plan.study
     checks = [lambda paths=paths: [*map(refuse_if_huge, paths.all())] for paths in _read_whole(study)]
     checks += [lambda survey=survey: map_boxes(survey, plan) for survey in study.surveys.values() if survey.map]
-    checks += [lambda site=site: _check_site(site, study.destruction) for site in imaged_sites(study)]
+    checks += [lambda site=site: _check_site(site, study.destruction) for site in study.imaged_sites]
     for check in checks:
         try:
             check()
@@ -33,14 +30,6 @@ def refuse_past_limits(plan: Plan) -> None:
             raise
         except (EarthtallyError, OSError):
             continue
-
-
-def refuse_too_many_patches(site: Site, outlines: np.ndarray, model: Destruction) -> None:
-    if (count := ground.area_m2(shapely.union_all(outlines)) / (model.pixel_m * model.patch_px) ** 2) > MAX_PATCHES:
-        raise PastLimitError(
-            f"{site.key()} would have {count:,.0f} patches, and the limit is {MAX_PATCHES:,}. "
-            "Check destruction.pixel_m against the images, or set a smaller area."
-        )
 
 
 def _read_whole(study: Study) -> list[Paths]:
@@ -64,4 +53,5 @@ def _check_site(site: Site, model: Destruction) -> None:
         with suppress(EarthtallyError), open_raster(site.images, name) as raster:
             outlines.append(grid_of(raster, name).footprint())
     area = read_area(site.area)
-    refuse_too_many_patches(site, np.array(outlines) if area is None else shapely.intersection(outlines, area), model)
+    within = np.array(outlines) if area is None else shapely.intersection(outlines, area)
+    refuse_too_many_patches(within, model.pixel_m * model.patch_px, site.key())

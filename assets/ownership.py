@@ -4,18 +4,18 @@ import os
 from contextlib import suppress
 
 from ..core.errors import EarthtallyError
-from ..sources.paths import Paths
-from ..sources.study import walk
+from ..core.paths import Paths
 from ..storage.marker import Owner
 from ..storage.stamps import digest
-from .mechanism.plan import Plan
+from ..study.file import walk
+from .common import StudyPlan
 
 
 class AnotherStudysLakeError(EarthtallyError):
     pass
 
 
-def claim_lake(plan: Plan) -> None:
+def claim_lake(plan: StudyPlan) -> None:
     """Record the study as the lake's own, unless the lake holds the results of another."""
     lake, study = plan.lake, as_owner(plan)
     assert lake.marker
@@ -34,7 +34,7 @@ def claim_lake(plan: Plan) -> None:
             lake.belong_to(study)
 
 
-def as_owner(plan: Plan) -> Owner:
+def as_owner(plan: StudyPlan) -> Owner:
     file = from_lake = str(plan.study.file)
     with suppress(ValueError):  # On Windows, there is no relative path to another drive.
         from_lake = os.path.relpath(file, plan.lake.root).replace(os.sep, "/")
@@ -42,7 +42,7 @@ def as_owner(plan: Plan) -> Owner:
     return Owner(file, from_lake, digest(plan.study.file.read_bytes().hex()), sorted(map(digest, patterns)))
 
 
-def _is_its_study(plan: Plan, study: Owner) -> bool:
+def _is_its_study(plan: StudyPlan, study: Owner) -> bool:
     assert plan.lake.marker
     owner, former = plan.lake.marker.study, plan.lake.marker.owner_file(plan.lake.root)
     if owner and owner.text == study.text:
@@ -55,11 +55,11 @@ def _is_its_study(plan: Plan, study: Owner) -> bool:
     return former is None and held <= wanted  # Moved or renamed.
 
 
-def _sections_held(plan: Plan) -> set[tuple[str, str]]:
+def _sections_held(plan: StudyPlan) -> set[tuple[str, str]]:
     """Each kind of section, with each name under it that has results."""
     steps = [step for step in plan.all_steps if step.over.name and not step.over.split]
     return {(step.over.name, key) for step in steps for table in step.tables for key in plan.lake.keys(table)}
 
 
-def _sections_wanted(plan: Plan) -> set[tuple[str, str]]:
+def _sections_wanted(plan: StudyPlan) -> set[tuple[str, str]]:
     return {(step.over.name, part.key) for step in plan.all_steps for part in step.over.sections(plan.study)}

@@ -1,36 +1,39 @@
 """Every asset, in the order of work, under the group that the Dagster UI shows it in."""
 
 from pathlib import Path
+from typing import Any
 
-from ..sources.study import load_study
+from ..core.privacy import without_places
+from ..planner.plan import Plan, Rules
+from ..planner.steps import Step
 from ..storage.lake import Lake
-from .cluster_features import cluster_features
-from .damage_labels import damage_labels
-from .destruction_panel import destruction_models, destruction_panel
-from .destruction_scores import destruction_scores, destruction_timeline
-from .detections import detections
-from .detectors import detector_scores, detectors
-from .events import event_study, site_events
-from .fairness import audit_predictions, audit_scores, matched_pairs
+from ..study.file import load_study
+from .common import StudyPlan
+from .destruction.accuracy import destruction_scores, destruction_timeline
+from .destruction.events import event_study, site_events
+from .destruction.panel import destruction_models, destruction_panel
+from .destruction.patch_networks import patch_networks
+from .destruction.patch_scores import patch_scores
+from .destruction.patches import damage_labels, patches
+from .detection.detections import detections
+from .detection.detectors import detector_scores, detectors
+from .fairness.audits import audit_predictions, audit_scores, matched_pairs
+from .imagery.scenes import scenes
 from .limits import refuse_past_limits
-from .mechanism.plan import Plan
-from .mechanism.steps import Step
+from .own_views import keep_own_views
 from .ownership import as_owner, claim_lake
-from .patch_networks import patch_networks
-from .patch_scores import patch_scores
-from .patches import patches
-from .poverty import loocv_predictions, poverty_scores, shap_interactions, threshold_sweep
-from .poverty_baselines import baseline_predictions
-from .poverty_map import poverty_map
-from .report import report_after
-from .scenes import scenes
-from .surveys import surveyed_clusters
-from .upgrade import outdate_misread_training
+from .poverty.baselines import baseline_predictions
+from .poverty.cluster_features import cluster_features
+from .poverty.maps import poverty_map
+from .poverty.predictions import loocv_predictions, poverty_scores, shap_interactions, threshold_sweep
+from .poverty.surveys import surveyed_clusters
+from .report.page import report_after
+from .upgrade import upgrade_stamps
 
-GROUPS: dict[str, list[Step]] = {
+GROUPS: dict[str, list[Step[Any]]] = {
     "imagery": [scenes],
-    "detection_ayush": [detectors, detector_scores, detections],
-    "poverty_ayush": [
+    "detection": [detectors, detector_scores, detections],
+    "poverty": [
         surveyed_clusters,
         cluster_features,
         baseline_predictions,
@@ -40,8 +43,8 @@ GROUPS: dict[str, list[Step]] = {
         threshold_sweep,
         poverty_map,
     ],
-    "fairness_kondmann": [audit_predictions, audit_scores, matched_pairs],
-    "destruction_mueller": [
+    "fairness": [audit_predictions, audit_scores, matched_pairs],
+    "destruction": [
         damage_labels,
         patches,
         patch_networks,
@@ -57,14 +60,41 @@ GROUPS: dict[str, list[Step]] = {
 GROUPS["findings"] = [report_after([step for steps in GROUPS.values() for step in steps])]
 STEPS = [step for steps in GROUPS.values() for step in steps]
 
+# For the lineage: the steps that read the files under each key of the study. The first pattern that matches counts.
+READERS: dict[str, list[Step[Any]]] = {
+    "imagery.*.area": [detections],
+    "imagery.*": [scenes],
+    "detectors.*.test.*": [detector_scores],
+    "detectors.*": [detectors],
+    "surveys.*.map.*": [poverty_map],
+    "surveys.*.rasters.*": [cluster_features, poverty_map],
+    "surveys.*": [surveyed_clusters],
+    "audits.*": [audit_predictions, matched_pairs],
+    "sites.*.images": [scenes],
+    "sites.*.masks": [scenes],
+    "sites.*.damage.file": [damage_labels],
+    "sites.*.events.file": [site_events],
+    "sites.*": [patches],
+    "destruction.weights": [patch_networks],
+}
 
-def open_plan(study_file: Path, lake: Path, is_tick: bool = False, adopt: bool = False) -> Plan:
+
+def open_plan(study_file: Path, lake: Path, is_tick: bool = False, adopt: bool = False) -> StudyPlan:
     """With `adopt`, the study takes the lake over even if it holds the results of another."""
-    plan = Plan(STEPS, load_study(study_file), Lake(lake).create(), refuse_past_limits, is_tick)
+    study = load_study(study_file)
+    rules = Rules(
+        root=study.root,
+        refuse_past_limits=refuse_past_limits,
+        shareable=without_places if study.surveys else str,
+        scheduler=study.compute.dask,
+        settle_seconds=study.schedule.settle_seconds if is_tick else None,
+    )
+    plan = Plan(STEPS, study, Lake(lake).create(), rules)
     is_unclaimed = plan.lake.marker and plan.lake.marker.study is None
     if adopt:
         plan.lake.belong_to(as_owner(plan))
     claim_lake(plan)
     if is_unclaimed and plan.lake.is_writable:
-        outdate_misread_training(plan)
+        upgrade_stamps(plan)
+    keep_own_views(study, plan.lake)
     return plan.again()

@@ -1,37 +1,58 @@
 """What a lake of format 1 must train again: only the models whose inputs were misread. The rest are kept."""
 
+import json
+from collections.abc import Callable
 from contextlib import suppress
 
 from ..core.errors import EarthtallyError
 from ..models.poverty.target import Target
+from ..planner.steps import WHOLE_STUDY, Step, Subject
 from ..sources.labels import read_labels
-from ..sources.sections import Detector, Survey
+from ..sources.scene_index import how_it_is_read
+from ..storage.tables.destruction import PATCH_NETWORKS
 from ..storage.tables.poverty import CLUSTERS
-from .detectors import detectors
-from .mechanism.plan import Plan
-from .poverty_baselines import baseline_predictions
-from .scenes import how_it_is_read
+from ..study.detection import Detector
+from ..study.poverty import Survey
+from .common import StudyPlan
+from .destruction.patch_networks import patch_networks
+from .detection.detectors import detectors
+from .poverty.baselines import baseline_predictions
+
+OLDER_CODE = {"code": "0"}
 
 
-def outdate_misread_training(plan: Plan) -> None:
-    for step, was_misread in ((detectors, _labels_were_misread), (baseline_predictions, _target_was_misread)):
-        for key, partition in plan.partitions(step).items():
-            stamp = plan.stamp(step, key)
-            with suppress(EarthtallyError):  # Files that cannot be read now fail the step anyway.
-                if stamp and stamp.key is None and was_misread(partition.subject, plan):
-                    plan.lake.outdate(step.tables, key)
+def upgrade_stamps(plan: StudyPlan) -> None:
+    _outdate(detectors, _labels_were_misread, plan)
+    _outdate(baseline_predictions, _target_was_misread, plan)
+    _record_patch_sizes(plan)
 
 
-def _labels_were_misread(detector: Detector, _: Plan) -> bool:
+def _outdate(step: Step[Subject], was_misread: Callable[[Subject, StudyPlan], bool], plan: StudyPlan) -> None:
+    for key, partition in plan.partitions(step).items():
+        stamp = plan.stamp(step, key)
+        with suppress(EarthtallyError):  # Files that cannot be read now fail the step anyway.
+            if stamp and stamp.key is None and was_misread(partition.subject, plan):
+                plan.lake.restamp(step.tables, key, OLDER_CODE)
+
+
+def _labels_were_misread(detector: Detector, _: StudyPlan) -> bool:
     if not detector.train:
         return False
     labels = read_labels(detector, detector.train)
     return labels.is_reinterpreted or any(how_it_is_read(labelled.scene) for labelled in labels.scenes)
 
 
-def _target_was_misread(survey: Survey, plan: Plan) -> bool:
+def _target_was_misread(survey: Survey, plan: StudyPlan) -> bool:
+    if not survey.baselines:
+        return False
     clusters = plan.read(CLUSTERS, survey=survey.name)
-    return (
-        bool(survey.baselines)
-        and Target(clusters.filter(clusters["excluded"].is_null())["target"].to_numpy()).is_floored
-    )
+    return Target(clusters.filter(clusters["excluded"].is_null())["target"].to_numpy()).is_floored
+
+
+def _record_patch_sizes(plan: StudyPlan) -> None:
+    """Format 1 left these out of a trained network's stamp. A changed split shows in its patches anyway."""
+    stamp = plan.stamp(patch_networks, WHOLE_STUDY)
+    if stamp and "pixel_m" not in stamp.inputs:
+        trained = json.loads(plan.lake.read(PATCH_NETWORKS, [WHOLE_STUDY])["settings"].item())
+        known = {"pixel_m": trained["pixel_m"], "patch_px": trained["patch_px"], "split": plan.study.destruction.split}
+        plan.lake.restamp(patch_networks.tables, WHOLE_STUDY, plan.hashes.digests(known))

@@ -13,9 +13,9 @@ from measure import EARTHTALLY, process, study, timed
 
 from earthtally.models.detection.checkpoints import RawDetector
 from earthtally.models.engines.choice import choose_engine
-from earthtally.sources.sections import Labelled
-from earthtally.sources.study import load_study
 from earthtally.storage.tables.detection import DETECTOR_SCORES
+from earthtally.study.detection import Labelled
+from earthtally.study.file import load_study
 
 WINDOWS = [(None, np.zeros((1024, 1024, 3), np.uint8))] * 4
 
@@ -30,7 +30,7 @@ def main(study_file: Path, choice: str, folder: Path) -> None:
     architecture, _, epochs = choice.partition(":")
     text = f'[detectors.d]\narchitecture = "{architecture}"\npixel_m = {detector.pixel_m}\n'
     text += f"train = {as_toml(detector.train)}\ntest = {as_toml(detector.test)}\n"
-    plan = study(folder, text + f"epochs = {epochs}" * bool(epochs))
+    plan = study(folder, text + (f"epochs = {epochs}" if epochs else ""))
     training = process(EARTHTALLY, "run", "--only", "detector_scores", cwd=folder)[0]
     scores = plan.read(DETECTOR_SCORES).filter(class_name="all").row(0, named=True)
     engine = choose_engine(RawDetector(plan.lake.root / scores["weights"]), folder / "engine", "openvino-f32")

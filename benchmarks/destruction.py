@@ -12,11 +12,10 @@ import numpy as np
 import polars as pl
 from measure import process, timed
 
-from earthtally.assets.patch_scores import _scorer
+from earthtally.assets.destruction.patch_scores import patch_scores
 from earthtally.assets.registry import open_plan
-from earthtally.assets.sites import imaged_sites, mosaic_on, site_dates
 from earthtally.models.destruction.event_study import event_study
-from earthtally.models.destruction.smoothing import Lesson, Neighbourhood, fit_smoother
+from earthtally.models.destruction.smoothing import Neighbourhood, TrainingSet, fit_smoother
 
 SCORED_PATCHES = 4000
 
@@ -24,14 +23,16 @@ SCORED_PATCHES = 4000
 def scoring(study_file: Path, lake: Path) -> None:
     import torch
 
-    from earthtally.assets.patch_task import _network
+    from earthtally.models.destruction.scoring import SiteScorer, _network
     from earthtally.models.devices import best_device
 
     plan = open_plan(study_file, lake)
-    site = imaged_sites(plan.study)[0]
-    date, scorer = site_dates(site, plan)[1][-1], _scorer(site, plan)
+    given = plan.arguments(patch_scores, max(plan.partitions(patch_scores)))
+    models, weights, baseline = given["models"], given["network"]["weights"].item(), given["baseline"]
+    files = models.file(weights), models.cache(weights)
+    scorer = SiteScorer(*files, "auto", baseline.content, given["patches"], baseline.mosaic, given["trial"])
     tiles = scorer.tiles()
-    engine, network, after = scorer.engine(tiles), _network(scorer.weights), mosaic_on(site, date, plan)
+    engine, network, after = scorer.engine(tiles), _network(scorer.weights), given["pixels"]
     tiles = tiles[: np.searchsorted(np.cumsum([len(tile.patches) for tile in tiles]), SCORED_PATCHES) + 1]
     folds, backbone = scorer.patches["fold"].fill_null(-1).to_numpy(), network.backbone.to(best_device())
 
@@ -63,7 +64,7 @@ def second_stage(patches: int, dates: int) -> None:
     blocks = rows // 8 * 40 + columns // 8
     train = np.flatnonzero(blocks % 10 < 7)
     smoother = fit_smoother(
-        [Lesson(site, date, train, labels[date, train], blocks[train] % 3) for date in range(dates)]
+        [TrainingSet(site, date, train, labels[date, train], blocks[train] % 3) for date in range(dates)]
     )
 
     days = [datetime.date(2013, 1, 1) + datetime.timedelta(60 * step) for step in range(dates)]

@@ -19,21 +19,20 @@ import shapely
 import torch
 from measure import EARTHTALLY, grid_in, process, study, timed
 
-from earthtally.assets.detections import detections
-from earthtally.assets.detectors import detector_row
-from earthtally.assets.labelled_ground import Plot, find_and_match
-from earthtally.assets.mechanism.plan import Plan
-from earthtally.assets.mechanism.runner import make
+from earthtally.assets.common import StudyPlan
+from earthtally.assets.detection.detections import detections
 from earthtally.assets.registry import open_plan
 from earthtally.core.threads import cores
 from earthtally.models.detection.boxes import LOWEST_SCORE
 from earthtally.models.detection.checkpoints import RawDetector
 from earthtally.models.detection.metrics import BOUNDS, class_scores, mark_hits
+from earthtally.models.detection.plots import Plot, find_and_match
 from earthtally.models.devices import best_device
 from earthtally.models.engines.choice import loaded
+from earthtally.planner.runner import make
 from earthtally.sources.labels import read_labels
 from earthtally.sources.mosaic import Mosaic
-from earthtally.storage.tables.detection import DETECTIONS
+from earthtally.storage.tables.detection import DETECTIONS, DETECTORS
 
 Peer = Callable[[np.ndarray, float], pl.DataFrame]
 SCHEMA = dict.fromkeys([*BOUNDS, "score"], pl.Float64) | {"class_name": pl.String}
@@ -88,7 +87,7 @@ def peer_accuracy(find: Peer, plots: list[Plot], classes: list[str]) -> float:
     return class_scores(pl.concat(hits), objects, classes, 0)["ap50"][-1]
 
 
-def scan_again(plan: Plan) -> Plan:
+def scan_again(plan: StudyPlan) -> StudyPlan:
     for key in plan.partitions(detections):
         plan.lake.path(DETECTIONS, key).unlink(missing_ok=True)
     for step in plan.steps[:4]:
@@ -121,7 +120,7 @@ def repeated(scene: Path, width: int, height: int, file: Path) -> None:
 def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool) -> None:
     source = open_plan(study_file, lake)
     detector = next(iter(source.study.detectors.values()))
-    model = detector_row(detector, source)
+    model = source.read(DETECTORS, detector=detector.name).row(0, named=True)
     weights, min_score, classes = lake / model["weights"], model["min_score"], model["class_names"]
     plots = [Plot.whole(each, detector.pixel_m) for each in read_labels(detector, detector.test).scenes]
     grid = grid_in(scene)
@@ -160,7 +159,7 @@ def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool
         print(f"{name}: {seconds:.2f} s, {speed}, {count} objects, AP50 {accuracy:.3f}")
     print(f"Limit: network {network:.2f} s + read {reading:.2f} s. Our share of it: {(network + reading) / ours:.0%}")
 
-    print("The check against PyTorch:", next(plan.lake.cache.glob("models/*/*.json")).read_text())
+    print("The check against PyTorch:", next(plan.lake.cache.glob("models/*/*/*.json")).read_text())
 
     if at_scale:
         repeated(scene, 5 * grid.width, 2 * grid.height, folder / "ten.vrt")

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import rasterio
 
-from earthtally.assets.mechanism.plan import Plan
+from earthtally.assets.common import StudyPlan
 from earthtally.assets.registry import open_plan
 from earthtally.core.grid import Grid
 from earthtally.sources.raster_files import grid_of
@@ -49,7 +49,7 @@ def grid_in(scene: Path) -> Grid:
         return grid_of(raster, scene.name)
 
 
-def study(folder: Path, text: str) -> Plan:
+def study(folder: Path, text: str) -> StudyPlan:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "earthtally.toml").write_text(text)
     return open_plan(folder / "earthtally.toml", folder / "lake")

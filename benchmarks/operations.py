@@ -16,8 +16,8 @@ import rasterio.shutil
 from affine import Affine
 from measure import EARTHTALLY, process, study, timed
 
-from earthtally.assets.detections import detections
-from earthtally.assets.mechanism.plan import Plan
+from earthtally.assets.common import StudyPlan
+from earthtally.assets.detection.detections import detections
 from earthtally.core.cells import cell_bounds
 from earthtally.core.grid import Grid
 from earthtally.dagster_project.step_assets import KEYS_PER_RUN
@@ -52,7 +52,7 @@ def write_scenes(folder: Path, cells: int) -> None:
             )
 
 
-def write_cells(plan: Plan) -> None:
+def write_cells(plan: StudyPlan) -> None:
     random = np.random.default_rng(0)
     names = pl.Series(random.integers(0, 10, ROWS_PER_CELL).astype(str))
     rows = pl.DataFrame({"class_name": names, "parent_class": names})
@@ -67,7 +67,7 @@ def write_cells(plan: Plan) -> None:
             DETECTIONS: DETECTIONS.conform(placed, **part.names),
             COVERAGE: COVERAGE.conform(covered, **part.names),
         }
-        plan.lake.write(frames, key, plan.status(detections, key).inputs)
+        plan.lake.write(frames, key, plan.status(detections, key).fingerprint)
 
 
 def in_dagster(folder: Path, what: str) -> None:

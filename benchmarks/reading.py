@@ -38,8 +38,8 @@ def main(folder: Path) -> None:
         file = folder / f"households.{suffix}"
         text = f'[surveys.s]\ntable = "{file}"\nid = "hv001"\ntarget = "hv271"\nhouseholds = {{ weight = "hv005" }}\n'
         study(folder / suffix, text + 'columns = { own = "v1" }')
-        reading = "from earthtally.sources.surveys import *; from earthtally.sources.study import *; "
-        reading += "read_survey_table(load_study(Path('earthtally.toml')).surveys['s'])"
+        reading = "from earthtally.sources.surveys import *; from earthtally.study.file import *; "
+        reading += "SurveyFile.read(load_study(Path('earthtally.toml')).surveys['s'])"
         ours = process(sys.executable, "-c", reading, cwd=folder / suffix)
         theirs = process(sys.executable, "-c", f"import pandas; file = '{file}'; pandas.{peer}")
         whole = process(EARTHTALLY, "run", "--only", "clusters", cwd=folder / suffix)

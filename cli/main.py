@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core.errors import EarthtallyError, one_line
+from ..core.errors import EarthtallyError, RunFailedError, one_line
 from ..core.locations import locate
 from ..core.progress import log
+from ..core.version import VERSION
 
 if TYPE_CHECKING:
-    from ..assets.mechanism.plan import Plan
+    from ..assets.common import StudyPlan
 
 INTERRUPTED = 130
 
@@ -38,10 +39,23 @@ class Format(StrEnum):
     json = "json"
 
 
-def _plan(study: Path | None, lake: Path | None) -> "Plan":
+def _plan(study: Path | None, lake: Path | None) -> "StudyPlan":
     from ..assets.registry import open_plan
 
     return open_plan(*locate(study, lake))
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"earthtally {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -73,6 +87,7 @@ def run(
     context: typer.Context,
     only: Annotated[list[str] | None, typer.Option(metavar="ASSET…", help="These assets and their upstream.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the work, and do none of it.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Redo the assets of --only, or all, even if fresh.")] = False,
     study: StudyFile = None,
     lake: LakeFolder = None,
 ) -> None:
@@ -81,7 +96,7 @@ def run(
 
     if context.args and not only:
         raise EarthtallyError(f'"{context.args[0]}" is not an option. Use --study FILE or --only ASSET.')
-    (list_work if dry_run else run_study)(_plan(study, lake), [*(only or []), *context.args])
+    (list_work if dry_run else run_study)(_plan(study, lake), [*(only or []), *context.args], force)
 
 
 @app.command()
@@ -157,10 +172,10 @@ def export(
 @app.command()
 def report(study: StudyFile = None, lake: LakeFolder = None) -> None:
     """Write report.html into the lake, from the results that it holds now."""
-    from ..assets.report import write_report
+    from ..assets.report.page import contents_of, write_report
 
     plan = _plan(study, lake)
-    write_report(plan)
+    write_report(contents_of(plan))
     print(plan.lake.report)
 
 
@@ -198,4 +213,6 @@ def main() -> None:
             sys.exit(INTERRUPTED)
         if isinstance(error, SystemExit) or os.environ.get("EARTHTALLY_DEBUG"):
             raise
+        if isinstance(error, RunFailedError):
+            sys.exit("\n".join([*(f"Error: {line}" for line in error.failures), error.summary]))
         sys.exit(f"Error: {one_line(error)}")

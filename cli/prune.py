@@ -3,12 +3,12 @@
 import shutil
 from collections.abc import Callable
 
-from ..assets.mechanism.plan import Plan
-from ..assets.mechanism.runner import publish
+from ..assets.common import StudyPlan
+from ..planner.runner import publish
 from ..storage.upkeep import unused_files
 
 
-def prune_lake(plan: Plan, confirm: Callable[[], bool]) -> None:
+def prune_lake(plan: StudyPlan, confirm: Callable[[], bool]) -> None:
     with plan.lake.writing():
         plan = plan.again()
         orphans = {table: plan.orphans(step) for step in plan.all_steps for table in step.tables}

@@ -16,6 +16,7 @@ from typing import Any
 
 import duckdb
 
+from ..assets.own_views import may_have_views, refresh_own_views
 from ..core.errors import EarthtallyError
 from ..core.locations import locate
 from ..storage.catalog import connect, open_lake, refresh_catalog
@@ -34,14 +35,15 @@ def open_views(study: Path | None, lake_folder: Path | None, query: str) -> duck
     owner = marker and marker.owner_file(root)
     is_another_study = study and not lake_folder and owner not in (None, study_file)
     asks_for_states = re.search(r"\bpartitions\b", query, re.IGNORECASE) and study_file.is_file()
-    if is_another_study or asks_for_states:
-        from ..assets.mechanism.runner import publish
+    if is_another_study or asks_for_states or (owner is None and may_have_views(study_file)):
         from ..assets.ownership import AnotherStudysLakeError
         from ..assets.registry import open_plan
+        from ..planner.runner import publish
 
         # A lake that is asked for by name answers for itself, whichever study lies in this folder.
         with suppress(*[AnotherStudysLakeError] if lake_folder else []):
             publish(open_plan(study_file, root))
+    refresh_own_views(lake)
     with suppress(EarthtallyError, OSError):  # On a full disk, the query can do without the catalog.
         refresh_catalog(lake)
     return connect(lake)
@@ -52,10 +54,21 @@ def relation(database: duckdb.DuckDBPyConnection, query: str) -> Iterator[duckdb
     """DuckDB is lazy, so a fault in the query may show at any point until its rows are read."""
     _stop_at_ctrl_c(database)
     try:
+        if _only_changes_the_session(database, query):
+            raise EarthtallyError(
+                "What this makes would vanish with the command. To keep a view, save its SELECT as NAME.sql, "
+                'and name that file in the study: [sql] views = "NAME.sql". To keep rows, use earthtally export.'
+            )
         rows = database.sql(query)
         yield database.sql("SELECT true AS success") if rows is None else rows
     except duckdb.Error as error:
         raise EarthtallyError(str(error).partition("\nLINE")[0]) from None
+
+
+def _only_changes_the_session(database: duckdb.DuckDBPyConnection, query: str) -> bool:
+    """Whether it ends by creating something, with no database attached that could keep it."""
+    kinds = [statement.type for statement in database.extract_statements(query)]
+    return kinds[-1:] == [duckdb.StatementType.CREATE] and duckdb.StatementType.ATTACH not in kinds
 
 
 def _stop_at_ctrl_c(database: duckdb.DuckDBPyConnection) -> None:

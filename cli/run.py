@@ -1,102 +1,121 @@
 """`earthtally run`."""
 
-import sys
+from typing import Any
 
-from ..assets.detections import detections, km2_to_scan
-from ..assets.mechanism.plan import Plan
-from ..assets.mechanism.runner import publish, set_aside_orphans
-from ..assets.mechanism.steps import Step
-from ..core.errors import EarthtallyError, listed, one_line, suggest
+from ..assets.common import StudyPlan
+from ..assets.detection.cells import km2_to_scan
+from ..assets.detection.detections import detections
+from ..assets.own_views import views_in
+from ..core.errors import EarthtallyError, RunFailedError, listed, one_line, suggest
 from ..core.progress import log
-from ..storage.catalog import tables_behind
+from ..planner.runner import publish, set_aside_orphans
+from ..planner.states import State
+from ..planner.steps import Step
+from ..storage.catalog import faults_of_own_views
+from ..storage.derived_views import in_order, tables_behind
 from ..storage.upkeep import strays
 
 MAX_ERRORS_SHOWN = 10
+Steps = list[Step[Any]]
 
 
-def run_study(plan: Plan, only: list[str]) -> None:
-    steps = _chosen(plan, only)
+def run_study(plan: StudyPlan, only: list[str], force: bool = False) -> None:
+    """With `force`, the assets that are named, or else all, are made again even if they are fresh."""
+    named = _named(plan, only)
+    steps, forced = _with_upstream(named, plan), named if force else []
     _check_inputs(steps, plan)
     plan = _settled(plan)
     report_strays(plan)
-    if not any(_late(steps, plan).values()):
-        log.info("Everything is fresh." if steps else "The study has no sections yet, so there is nothing to make.")
-        return
+    has_work, failures = bool(forced) or any(_late(steps, plan).values()), []
+    if has_work:
+        from ..dagster_project.in_process import run_steps
 
-    from ..dagster_project.in_process import run_steps
+        plan, failures = run_steps(steps, forced, plan)
+        plan = _settled(plan)
 
-    plan, failures = run_steps(steps, plan)
-    plan = _settled(plan)
     late = [(step, key) for step, keys in _late(steps, plan).items() for key in keys]
-    if not late:
+    if late or failures:
+        failures = failures or [f"{step.name} [{key}]: {plan.status(step, key).reason}" for step, key in late[:1]]
+        summary = f"{len(late)} partitions are not up to date. `earthtally status` lists them."
+        raise RunFailedError([plan.shareable(line) for line in failures[:MAX_ERRORS_SHOWN]], summary)
+    if not only and (faults := faults_of_own_views(plan.lake)):
+        raise RunFailedError(faults, "Every table is up to date.")
+    if has_work:
         log.info("Done. The lake is at %s", plan.lake.root)
-        return
-    failures = failures or [f"{step.name} [{key}]: {plan.status(step, key).reason}" for step, key in late[:1]]
-    for line in failures[:MAX_ERRORS_SHOWN]:
-        log.error("Error: %s", plan.shareable(line))
-    log.error("%d partitions are not up to date. `earthtally status` lists them.", len(late))
-    sys.exit(1)
+    else:
+        log.info("Everything is fresh." if steps else "The study has no sections yet, so there is nothing to make.")
 
 
-def list_work(plan: Plan, only: list[str]) -> None:
-    steps = _chosen(plan, only)
+def list_work(plan: StudyPlan, only: list[str], force: bool = False) -> None:
+    named = _named(plan, only)
+    steps = _with_upstream(named, plan)
     _check_inputs(steps, plan)
-    late = {step: keys for step, keys in _late(steps, plan).items() if keys}
-    for step, keys in late.items():
-        line = f"{step.name}: {len(keys)} of {len(plan.partitions(step))} ({plan.status(step, keys[0]).reason})"
-        if step is detections:
-            km2 = sum(km2_to_scan(plan.partitions(step)[key].subject, plan) for key in keys)
-            line += f", {km2:,.2f} km² to scan"
-        print(plan.shareable(line))
-    if not late:
+    work = _late(steps, plan) | {step: list(plan.partitions(step)) for step in named if force}
+    for step, keys in work.items():
+        if keys:
+            reason = plan.status(step, keys[0]).reason or "forced"
+            line = f"{step.name}: {len(keys)} of {len(plan.partitions(step))} ({reason})"
+            if step is detections:
+                km2 = sum(km2_to_scan(plan.partitions(detections)[key].subject, plan) for key in keys)
+                line += f", {km2:,.2f} km² to scan"
+            print(plan.shareable(line))
+    if not any(work.values()):
         print("Everything is fresh.")
 
 
-def report_strays(plan: Plan) -> None:
+def report_strays(plan: StudyPlan) -> None:
     if names := strays(plan.lake):
         log.warning("Ignoring files that earthtally did not write: %s", plan.shareable(listed(names)))
 
 
-def _settled(plan: Plan) -> Plan:
+def _settled(plan: StudyPlan) -> StudyPlan:
     """Have the views show all that the study has made, and nothing else."""
     if any(plan.orphans(step) for step in plan.all_steps):
         with plan.lake.writing():
-            plan = plan.again()
-            set_aside_orphans(plan, plan.all_steps)
+            set_aside_orphans(plan.again(), plan.all_steps)
+        plan = plan.again()
     publish(plan)
     return plan
 
 
-def _late(steps: list[Step], plan: Plan) -> dict[Step, list[str]]:
-    return {step: [key for key in plan.partitions(step) if plan.status(step, key).state != "fresh"] for step in steps}
+def _late(steps: Steps, plan: StudyPlan) -> dict[Step[Any], list[str]]:
+    return {step: [key for key in plan.partitions(step) if not plan.status(step, key).is_fresh] for step in steps}
 
 
-def _chosen(plan: Plan, only: list[str]) -> list[Step]:
+def _named(plan: StudyPlan, only: list[str]) -> Steps:
+    """The steps behind some tables and views, or all."""
+    own = views_in(plan.study)
+    if not only:
+        return list(plan.steps)
     writers = {table.name: step for step in plan.steps for table in step.tables}
-    wanted = set(plan.steps) if not only else set()
+    views, named = in_order(own), []
     for name in (part for names in only for part in names.split(",")):
-        behind = [writers[table] for table in tables_behind(name) if table in writers]
+        behind = [writers[table] for table in tables_behind(name, views) if table in writers]
         if not behind:
             raise EarthtallyError(f'This study has no asset "{name}". {suggest(name, writers)}')
-        wanted.update(behind)
+        named += behind
+    return named
+
+
+def _with_upstream(steps: Steps, plan: StudyPlan) -> Steps:
+    wanted = set(steps)
     for step in reversed(plan.steps):
         if step in wanted:
-            wanted.update(upstream.step for upstream in (*step.deps, *step.after))
+            wanted.update(plan.upstream_steps(step))
     return [step for step in plan.steps if step in wanted]
 
 
-def _check_inputs(steps: list[Step], plan: Plan) -> None:
+def _check_inputs(steps: Steps, plan: StudyPlan) -> None:
     """Stop at the first fault in the user's files, before any long work starts."""
     try:
         for step, keys in _late(steps, plan).items():
             for error in plan.undivided(step).values():
                 raise error
             for key in keys:
-                subject, status = plan.partitions(step)[key].subject, plan.status(step, key)
-                if status.state == "failed" and not status.is_ready:
+                status = plan.status(step, key)
+                if status.state is State.FAILED and not status.is_ready:
                     raise EarthtallyError(status.reason)
-                if step.check and step.when(subject):
-                    step.check(subject, plan)
+                plan.check(step, key)
     except EarthtallyError as error:
         raise EarthtallyError(plan.shareable(one_line(error))) from None
     finally:

@@ -4,15 +4,16 @@ import polars as pl
 from rich.console import Console
 from rich.table import Table
 
-from ..assets.mechanism.plan import Plan
-from ..assets.mechanism.runner import publish
+from ..assets.common import StudyPlan
+from ..planner.runner import publish
+from ..planner.states import State
 from .run import report_strays
 
-STATES = ("fresh", "stale", "missing", "failed", "orphaned")
+STATES = [state.value for state in State]
 REASONS_PER_TABLE = 5
 
 
-def print_status(plan: Plan) -> None:
+def print_status(plan: StudyPlan) -> None:
     states = publish(plan)
     counts, lines = Table("table", *STATES, box=None), []
     for name in (table.name for step in plan.all_steps for table in step.tables):

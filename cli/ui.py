@@ -5,25 +5,27 @@ import socket
 import subprocess
 import sys
 
-from ..assets.mechanism.plan import Plan
-from ..assets.mechanism.runner import publish
+from ..assets.common import StudyPlan
 from ..core.errors import EarthtallyError
 from ..core.progress import log
 from ..dagster_project.build import build_definitions
 from ..dagster_project.instance import home_of, open_instance, sync_partitions
+from ..dagster_project.lakehouse import Lakehouse
+from ..planner.runner import publish
 
 HOST = "127.0.0.1"
 
 
-def serve(plan: Plan, port: int) -> None:
+def serve(plan: StudyPlan, port: int) -> None:
     """Becomes `dagster dev`, which runs the web server and the daemon together."""
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
         raise EarthtallyError(f"Port {port} cannot be used: {error.strerror}. Pass --port.") from None
     build_definitions(plan.study.file, plan.lake.root)
-    with open_instance(plan.lake) as instance:
-        sync_partitions(instance, plan)
+    lakehouse = Lakehouse(plan.study.file, plan.lake.root)
+    with open_instance(lakehouse) as instance:
+        sync_partitions(instance, lakehouse, plan)
     publish(plan)
     home = home_of(plan.lake)
     settings = {

@@ -14,6 +14,24 @@ class PastLimitError(EarthtallyError):
     """An input is larger than the manual allows."""
 
 
+class RunFailedError(EarthtallyError):
+    """Some of a run's work failed. The rest is kept."""
+
+    def __init__(self, failures: list[str], summary: str) -> None:
+        super().__init__("\n".join([*failures, summary]))
+        self.failures, self.summary = failures, summary
+
+
+class UnreadableSceneError(EarthtallyError):
+    """A corrupt or truncated file. It fails the ground that it touches, and nothing else."""
+
+    def __init__(self, name: str, cause: BaseException | str) -> None:
+        super().__init__(name, str(getattr(cause, "__cause__", None) or cause))
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is corrupt or truncated: replace or remove it. ({self.args[1]})"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists the first few when none is near."""
     by_case = {choice.casefold(): choice for choice in choices}

@@ -32,7 +32,7 @@ def replace_patiently(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def written_aside(
+def atomic_write(
     path: Path, keep_suffix: bool = False, replace: Callable[[Path, Path], object] = replace_patiently
 ) -> Iterator[Path]:
     """A path to write to, which replaces `path` only if the block ends well. No glob for its suffix matches it."""
@@ -80,7 +80,7 @@ def read_note(path: Path) -> dict[str, Any]:
 
 
 def write_note(path: Path, note: dict[str, Any]) -> None:
-    with written_aside(path) as aside:
+    with atomic_write(path) as aside:
         aside.write_text(json.dumps(note), encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """A pixel grid on the ground, and the pixels seen on it."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import shapely
@@ -90,6 +91,19 @@ class Pixels:
     @property
     def valid(self) -> np.ndarray:
         return self.source >= 0
+
+
+class PixelSource(Protocol):
+    """Scenes seen as one image, wherever they come from."""
+
+    names: list[str]
+    footprints: np.ndarray
+
+    def extent(self, grid: Grid) -> shapely.Geometry:
+        """The part of a grid that may hold observed pixels, in its pixel coordinates."""
+        ...
+
+    def read(self, grid: Grid) -> Pixels: ...
 
 
 def _apply(t: Affine, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

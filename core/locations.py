@@ -3,8 +3,13 @@
 import os
 from pathlib import Path
 
+STUDY_FILE = "earthtally.toml"
+Place = str | os.PathLike[str] | None
 
-def locate(study: Path | None, lake: Path | None) -> tuple[Path, Path]:
+
+def locate(study: Place, lake: Place) -> tuple[Path, Path]:
     """What is given, else what the environment says, else earthtally.toml here and lake/ beside it."""
-    study = Path(study or os.environ.get("EARTHTALLY_STUDY") or "earthtally.toml").resolve()
-    return study, Path(lake or os.environ.get("EARTHTALLY_LAKE") or study.parent / "lake").resolve()
+    file = Path(study or os.environ.get("EARTHTALLY_STUDY") or STUDY_FILE).expanduser().resolve()
+    if file.is_dir():
+        file /= STUDY_FILE
+    return file, Path(lake or os.environ.get("EARTHTALLY_LAKE") or file.parent / "lake").expanduser().resolve()

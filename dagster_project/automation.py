@@ -1,6 +1,6 @@
 """The sensor that keeps a lake up to date, and the schedule that says when it should."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -8,51 +8,61 @@ from typing import Any
 import dagster as dg
 from filelock import Timeout
 
-from ..assets.mechanism.plan import MAX_ATTEMPTS, Plan
-from ..assets.mechanism.runner import publish, set_aside_orphans
+from ..assets.common import StudyPlan
 from ..core.errors import EarthtallyError
-from ..sources.sections import Schedule
+from ..planner.runner import publish, set_aside_orphans
+from ..planner.states import MAX_ATTEMPTS, State, Waiting
 from ..storage.stamps import digest
-from .batches import batches, console
+from ..study.operations import Schedule
+from .batches import Batch, batches, console
 from .instance import WORKING, fail_dead_runs, sync_partitions
-from .resources import Lakehouse
+from .lakehouse import Lakehouse
+from .mirror import mirror_lake, report_study
 
 RUNS_PER_TICK = 8
 TICK_S = 10
 SWEEP_JOB = "start_sweep"
 
 
-def build_sensor(lakehouse: Lakehouse, jobs: Sequence[Any], loaded: Plan) -> dg.SensorDefinition:
-    @dg.sensor(jobs=jobs, minimum_interval_seconds=TICK_S, default_status=dg.DefaultSensorStatus.RUNNING)
+def build_sensor(lakehouse: Lakehouse, jobs: Sequence[Any], loaded: StudyPlan) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=lakehouse.name("new_files"),
+        jobs=jobs,
+        minimum_interval_seconds=TICK_S,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
     def new_files(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
-        """Starts what is stale and ready: at any time or, with `watch = false`, after each tick of the schedule."""
+        """Shows the lake's state, and starts what is stale: at any time or, with `watch = false`, on the schedule."""
         instance = context.instance
-        fail_dead_runs(instance, loaded.lake)
-        if instance.get_runs_count(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *WORKING])):
+        fail_dead_runs(instance, lakehouse)
+        under_way = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *WORKING]))
+        if any(map(lakehouse.is_worked_on_by, under_way)):
             return dg.SkipReason("A run is in progress.")
         try:
             plan = lakehouse.plan(is_tick=True)
+            _require_loaded(plan, loaded)
         except EarthtallyError as error:
+            report_study(instance, lakehouse, loaded, str(error))
             return dg.SkipReason(str(error))
-        if _outline(plan) != _outline(loaded):
-            return dg.SkipReason("The study's sections have changed. Reload the definitions.")
-        sync_partitions(instance, plan)
+        report_study(instance, lakehouse, loaded, None)
+        sync_partitions(instance, lakehouse, plan)
 
-        sweep = next(iter(instance.get_run_ids(dg.RunsFilter(job_name=SWEEP_JOB), limit=1)), None)
+        sweeps = dg.RunsFilter(job_name=lakehouse.name(SWEEP_JOB), tags=lakehouse.tags)
+        sweep = next(iter(instance.get_run_ids(sweeps, limit=1)), None)
         is_on = plan.study.schedule.watch or sweep != context.cursor
-        if is_on:
-            with suppress(Timeout), plan.lake.writing(wait=False):
+        with suppress(Timeout), plan.lake.writing(wait=False):  # A run from a terminal may be writing.
+            if is_on and any(map(plan.orphans, plan.all_steps)):
                 set_aside_orphans(plan, plan.all_steps)
-        states = publish(plan)
+                plan = plan.again()
+            mirror_lake(instance, lakehouse, plan)
+        publish(plan)
         if not is_on:
             return dg.SkipReason("Waiting for the schedule.")
-        if requests := ready_runs(plan, instance):
+        if requests := _ready_runs(lakehouse, plan, instance):
             return dg.SensorResult(run_requests=requests)
-        late = states.drop_nulls("reason")
-        if sweep and not late["reason"].str.ends_with("to stop changing").any():
+        if sweep and not any(status.waiting is Waiting.SETTLING for _, _, status in plan.statuses()):
             context.update_cursor(sweep)
-        lines = [f"{table} [{key}]: {reason}" for table, key, _, reason in late.sort("state").head(3).rows()]
-        return dg.SkipReason(plan.shareable("; ".join(lines)) or "Everything is fresh.")
+        return dg.SkipReason("; ".join(_late(plan)[:3]) or "Everything is fresh.")
 
     return new_files
 
@@ -60,18 +70,22 @@ def build_sensor(lakehouse: Lakehouse, jobs: Sequence[Any], loaded: Plan) -> dg.
 def build_schedule(lakehouse: Lakehouse, schedule: Schedule) -> dg.ScheduleDefinition:
     """A tick can start only what is ready at that moment, so it opens a sweep, which the sensor sees through."""
 
-    @dg.op
+    @dg.op(name=lakehouse.name("list_work"))
     def list_work(context: dg.OpExecutionContext) -> None:
-        plan = lakehouse.plan(is_tick=True)
-        for step, key, status in islice((s for s in plan.statuses() if s[2].reason), 100):
-            context.log.info(plan.shareable(f"{step.name} [{key}] is {status.state}: {status.reason}"))
+        for line in _late(lakehouse.plan(is_tick=True))[:100]:
+            context.log.info(line)
 
-    @dg.job(name=SWEEP_JOB, description="Lists what is stale, and has the sensor bring it up to date.")
+    @dg.job(
+        name=lakehouse.name(SWEEP_JOB),
+        description="Lists what is stale, and has the sensor bring it up to date.",
+        tags=lakehouse.tags,
+        executor_def=dg.in_process_executor,
+    )
     def start_sweep() -> None:
         list_work()
 
     return dg.ScheduleDefinition(
-        name="sweep",
+        name=lakehouse.name("sweep"),
         job=start_sweep,
         cron_schedule=schedule.cron,
         execution_timezone=schedule.timezone,
@@ -79,25 +93,41 @@ def build_schedule(lakehouse: Lakehouse, schedule: Schedule) -> dg.ScheduleDefin
     )
 
 
-def ready_runs(plan: Plan, instance: dg.DagsterInstance) -> list[dg.RunRequest]:
-    due = (batch for step in plan.steps for batch in batches(step, plan, instance, lambda s: s.attempts < MAX_ATTEMPTS))
+def _late(plan: StudyPlan) -> list[str]:
+    """A line for each partition that is not fresh, failures first."""
+    late = [(step, key, status) for step, key, status in plan.statuses() if not status.is_fresh]
+    late.sort(key=lambda each: each[2].state is not State.FAILED)
+    return [plan.shareable(f"{step.name} [{key}] is {status.state}: {status.reason}") for step, key, status in late]
+
+
+def _ready_runs(lakehouse: Lakehouse, plan: StudyPlan, instance: dg.DagsterInstance) -> list[dg.RunRequest]:
     # Dagster never reuses a run key. With the last success in it, work that comes due again gets a new one, while a
     # run that dies before it can count an attempt is not started over and over.
-    since = instance.get_run_ids(dg.RunsFilter(statuses=[dg.DagsterRunStatus.SUCCESS]), limit=1)
+    since = instance.get_run_ids(dg.RunsFilter(statuses=[dg.DagsterRunStatus.SUCCESS], tags=lakehouse.tags), limit=1)
     requests = []
-    for batch in islice(due, RUNS_PER_TICK):
-        work = [(key, (status := plan.status(batch.step, key)).inputs, status.attempts) for key in batch.keys]
-        requests.append(
-            dg.RunRequest(
-                digest([batch.job_name, work, since]),
-                job_name=batch.job_name,
-                tags=batch.tags,
-                run_config=console("WARNING"),
-            )
-        )
+    for batch in islice(_due(lakehouse, plan, instance), RUNS_PER_TICK):
+        statuses = [plan.status(batch.step, key) for key in batch.keys]
+        work = [batch.step.name, batch.keys, [(status.fingerprint, status.attempts) for status in statuses]]
+        job, settings = lakehouse.job_name(batch.step), console("WARNING")
+        requests.append(dg.RunRequest(digest([work, since]), job_name=job, tags=batch.tags, run_config=settings))
     return requests
 
 
-def _outline(plan: Plan) -> dict[str, list[str]]:
-    """What the definitions hold fixed once they are loaded."""
+def _due(lakehouse: Lakehouse, plan: StudyPlan, instance: dg.DagsterInstance) -> Iterator[Batch]:
+    for step in plan.steps:
+        statuses = {key: plan.status(step, key) for key in plan.partitions(step)}
+        due = {key for key, status in statuses.items() if status.is_ready and status.attempts < MAX_ATTEMPTS}
+        yield from batches(step, due, lakehouse, plan, instance)
+
+
+def _require_loaded(plan: StudyPlan, loaded: StudyPlan) -> None:
+    """The definitions hold the study's sections and its schedule fixed."""
+    now, then = plan.study.schedule, loaded.study.schedule
+    if _sections(plan) != _sections(loaded):
+        raise EarthtallyError("The study's sections have changed, and all work waits. Reload the definitions.")
+    if now.cron != then.cron or (now.cron and now.timezone != then.timezone):
+        raise EarthtallyError("The study's schedule has changed, and all work waits. Reload the definitions.")
+
+
+def _sections(plan: StudyPlan) -> dict[str, list[str]]:
     return {step.name: [] if step.over.split else list(plan.partitions(step)) for step in plan.steps}

@@ -1,30 +1,36 @@
-"""The definitions for one study. Loading them reads the study file and nothing else."""
+"""The definitions for one study. Loading them reads the study file and its views, and nothing else."""
 
 from pathlib import Path
 
 import dagster as dg
 
-from ..assets.registry import GROUPS, open_plan
+from ..assets.registry import GROUPS
 from .automation import build_schedule, build_sensor
-from .resources import Lakehouse
+from .io_manager import LakeIOManager, io_manager_key
+from .lakehouse import Lakehouse
+from .lineage import input_files, study_file_assets, view_specs
 from .step_assets import as_asset
 
 
-def build_definitions(study_file: Path, lake: Path) -> dg.Definitions:
-    plan = open_plan(study_file, lake)
-    assets = {
-        step.name: as_asset(step, group, plan)
-        for group, steps in GROUPS.items()
-        for step in steps
-        if step in plan.steps
-    }
-    jobs = [dg.define_asset_job(f"make_{name}", [asset]) for name, asset in assets.items()]
-    lakehouse = Lakehouse(study_file=str(study_file), lake=str(lake))
+def build_definitions(study_file: Path, lake: Path, prefix: str = "") -> dg.Definitions:
+    lakehouse = Lakehouse(study_file, lake, prefix)
+    plan = lakehouse.plan()
+    if not plan.steps:
+        return dg.Definitions()
+    files = input_files(lakehouse, plan)
+    assets, jobs = [], []
+    for group, steps in GROUPS.items():
+        for step in (step for step in steps if step in plan.steps):
+            asset = as_asset(step, group, [file.spec.key for file in files if step in file.readers], lakehouse, plan)
+            assets.append(asset)
+            name, executor = lakehouse.job_name(step), dg.in_process_executor
+            jobs.append(dg.define_asset_job(name, [asset], tags=lakehouse.tags, executor_def=executor))
+    study, is_loaded = study_file_assets(lakehouse, plan)
     return dg.Definitions(
-        assets=list(assets.values()),
+        assets=[*assets, *view_specs(lakehouse, plan), *(file.spec for file in files), study],
+        asset_checks=[is_loaded],
         jobs=jobs,
-        schedules=[build_schedule(lakehouse, plan.study.schedule)] if plan.study.schedule.cron and jobs else [],
-        sensors=[build_sensor(lakehouse, jobs, plan)] if jobs else [],
-        resources={"lakehouse": lakehouse},
-        executor=dg.in_process_executor,
+        schedules=[build_schedule(lakehouse, plan.study.schedule)] if plan.study.schedule.cron else [],
+        sensors=[build_sensor(lakehouse, jobs, plan)],
+        resources={io_manager_key(lakehouse): LakeIOManager(lakehouse)},
     )

@@ -8,4 +8,5 @@ from .build import build_definitions
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return build_definitions(*locate(None, None))
+    # A run's steps share one process, so that models load once. A team's own code location chooses for itself.
+    return dg.Definitions.merge(build_definitions(*locate(None, None)), dg.Definitions(executor=dg.in_process_executor))

@@ -13,11 +13,12 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock, Timeout
 
-from ..assets.mechanism.plan import Plan
+from ..assets.common import StudyPlan
 from ..core.errors import EarthtallyError, one_line
-from ..core.files import written_aside
+from ..core.files import atomic_write
 from ..core.progress import log
 from ..storage.lake import Lake
+from .lakehouse import Lakehouse
 
 Status = dg.DagsterRunStatus
 WORKING = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
@@ -27,19 +28,20 @@ START_GRACE_S = 180
 logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
-def open_instance(lake: Lake) -> dg.DagsterInstance:
+def open_instance(lakehouse: Lakehouse) -> dg.DagsterInstance:
+    lake = Lake(lakehouse.lake)
     settings = lake.dagster_home / "dagster.yaml"
     with lake.lock("dagster"):  # Two processes that create its databases at once would trip over each other.
         _retire_damaged_history(lake)
         if not settings.exists() or not settings.read_bytes().strip(b"\0"):
-            with written_aside(settings) as aside:
+            with atomic_write(settings) as aside:
                 aside.write_bytes(Path(__file__).with_name("dagster.yaml").read_bytes())
         try:
             instance = dg.DagsterInstance.from_config(str(home_of(lake)))
         except Exception as error:  # A user's own settings may name a missing package, variable or server.
             cause = one_line(error).rpartition("Error: ")[2].partition(" Stack Trace")[0]
             raise EarthtallyError(f"Dagster cannot start with {settings}: {cause}") from None
-        fail_dead_runs(instance, lake)
+        fail_dead_runs(instance, lakehouse)
     return instance
 
 
@@ -73,10 +75,13 @@ def alive(lake: Lake, run_id: str) -> Iterator[None]:
         _remove(lock)
 
 
-def fail_dead_runs(instance: dg.DagsterInstance, lake: Lake) -> None:
+def fail_dead_runs(instance: dg.DagsterInstance, lakehouse: Lakehouse) -> None:
+    """Those that were killed while working on this lake, or that are wholly its own and never began."""
+    lake = Lake(lakehouse.lake)
     for record in instance.get_run_records(dg.RunsFilter(statuses=WORKING)):
         lock, mark = _signs_of_life(lake, record.dagster_run.run_id)
-        if mark.exists() or time.time() - _last_sign(instance, record) > START_GRACE_S:
+        is_silent = lakehouse.owns(record.dagster_run) and time.time() - _last_sign(instance, record) > START_GRACE_S
+        if mark.exists() or is_silent:
             with suppress(Timeout):
                 with lock.acquire(blocking=False):
                     instance.report_run_failed(record.dagster_run, "The run's process is gone.")
@@ -95,15 +100,16 @@ def _remove(lock: FileLock) -> None:
         Path(lock.lock_file).unlink()
 
 
-def sync_partitions(instance: dg.DagsterInstance, plan: Plan) -> None:
+def sync_partitions(instance: dg.DagsterInstance, lakehouse: Lakehouse, plan: StudyPlan) -> None:
     """Tell Dagster which cells and dates there are now."""
     for step in plan.steps:
         if step.over.split:
-            known, wanted = set(instance.get_dynamic_partitions(step.over.name)), plan.partitions(step)
+            name = lakehouse.partitions_name(step)
+            known, wanted = set(instance.get_dynamic_partitions(name)), plan.partitions(step)
             with plan.lake.lock("dagster"):
-                instance.add_dynamic_partitions(step.over.name, [key for key in wanted if key not in known])
+                instance.add_dynamic_partitions(name, [key for key in wanted if key not in known])
             for key in known - set(wanted):
-                instance.delete_dynamic_partition(step.over.name, key)
+                instance.delete_dynamic_partition(name, key)
 
 
 def _retire_damaged_history(lake: Lake) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from earthtally.sources.sections import Section
-from earthtally.sources.study import Study, section_within
 from earthtally.sql import views
 from earthtally.storage.tables import SUBJECTS
+from earthtally.study.file import Study, section_within
+from earthtally.study.section import Section
 
 NOTE = "<!-- Made by `make docs` from the declarations in the code. -->"
 
@@ -48,7 +48,8 @@ def data_dictionary() -> Iterator[str]:
     yield f"# Data dictionary\n\n{NOTE}\n"
     yield (
         "Each table has an asset and a view of the same name. Ids are text, coordinates are WGS 84, and a unit is in\n"
-        "its column's name. What was not observed is NULL, never 0. Tables with a `geometry` are GeoParquet 1.1.\n"
+        "its column's name. What was not observed is NULL, never 0. Tables with a `geometry` are GeoParquet 1.1,\n"
+        "and the files of `scenes`, `patches` and `poverty_map` repeat it as `geometry_wkb`, which their views read.\n"
         "Key columns are in bold."
     )
     for subject, tables in SUBJECTS.items():

@@ -4,13 +4,12 @@ import os
 
 from ..core.threads import cores
 
-# These libraries read their settings once, on import. Left alone they probe the network, send analytics, install
-# packages and unpickle whatever a checkpoint holds.
+# These libraries read their settings once, on import. Left alone they probe the network, send analytics and install
+# packages.
 os.environ.update(
     YOLO_OFFLINE="true",
     YOLO_AUTOINSTALL="false",
     YOLO_VERBOSE="false",
-    ULTRALYTICS_SAFE_LOAD="true",
     OPENVINO_TELEMETRY_OPTOUT="1",
     NNCF_CI="1",
     HF_HUB_DISABLE_TELEMETRY="1",

@@ -36,6 +36,24 @@ def gaps(views: Views, audit: str) -> Figure | None:
     return figure
 
 
+def paired_errors(views: Views, audit: str) -> Figure | None:
+    """For the test with the most evidence, the errors of the places in the group and of their matches."""
+    query = """
+        FROM matched_pairs SEMI JOIN (FROM fairness_gaps WHERE audit = ? ORDER BY p_value, model, outcome LIMIT 1)
+        USING (audit, model, outcome, group_name)
+    """
+    if (rows := views.query(query, audit)).is_empty():
+        return None
+    figure, (axes,) = panels(width=6)
+    edges = np.histogram_bin_edges(rows.select("treated_residual", "control_residual").to_numpy(), 30).tolist()
+    for column, colour, label in (("treated", ORANGE, "In the group"), ("control", BLUE, "Their matches")):
+        axes.hist(rows[f"{column}_residual"], edges, weights=rows["weight"], color=colour, alpha=0.6, label=label)
+    title = " · ".join(rows.select("outcome", "group_name", "model").row(0))
+    axes.set(xlabel="Predicted minus observed", ylabel="Places", title=title)
+    axes.legend()
+    return figure
+
+
 def balance(views: Views, audit: str) -> Figure | None:
     rows = views.rows("covariate_balance", audit=audit).drop_nulls("smd_after")
     if rows.is_empty():

@@ -52,7 +52,8 @@ def _poverty(views: Views) -> Iterator[Finding]:
         limit = (
             f"Choosing at random would reach 20%. Its 90% intervals hold {row['interval_coverage']:.0%} of clusters."
         )
-        limit += f" {left_out:,} clusters could not be used." * bool(left_out)
+        if left_out:
+            limit += f" {left_out:,} clusters could not be used."
         yield Finding("Poverty", text, limit + " It describes places, not households.")
 
 

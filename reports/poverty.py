@@ -16,6 +16,27 @@ MAX_GROUPS = 12
 MIN_SHARE_MAPPED = 2 / 3
 
 
+def features_and_target(views: Views, survey: str) -> Figure | None:
+    """The features that go most with the target, one by one."""
+    query = """
+        WITH ranked AS (
+            SELECT feature_set || ' · ' || feature AS name,
+                rank() OVER (each ORDER BY value) AS by_value, rank() OVER (each ORDER BY target) AS by_target
+            FROM cluster_features JOIN clusters USING (survey, cluster_id)
+            WHERE survey = ? AND excluded IS NULL AND value IS NOT NULL AND feature_set <> 'combined'
+            WINDOW each AS (PARTITION BY feature_set, feature)
+        )
+        SELECT name, corr(by_value, by_target) AS correlation FROM ranked
+        GROUP BY name HAVING isfinite(correlation) ORDER BY abs(correlation) DESC, name LIMIT ?
+    """
+    if (rows := views.query(query, survey, LEADING).reverse()).is_empty():
+        return None
+    figure, (axes,) = panels(height=list_height(rows.height) + 0.4, width=6)
+    axes.barh(rows["name"], rows["correlation"], color=[BLUE if value > 0 else ORANGE for value in rows["correlation"]])
+    axes.set(xlabel="Rank correlation with the target", xlim=(-1, 1), title="The leading features")
+    return figure
+
+
 def observed_and_predicted(views: Views, survey: str) -> Figure | None:
     chosen = views.headline(survey)
     if (rows := views.rows("loocv_predictions", **chosen)).is_empty():
@@ -34,6 +55,7 @@ def observed_and_predicted(views: Views, survey: str) -> Figure | None:
 
 
 def shap_summary(views: Views, survey: str) -> Figure | None:
+    """SHAP's own beeswarm draws through pyplot's global state, and its dependence plot would show single clusters."""
     names, rows = _leading(views, survey), _explained(views, survey)
     if not names:
         return None
@@ -122,7 +144,7 @@ def poverty_map(views: Views, survey: str) -> Figure | None:
         return None
     sizes, headline = dict(rows["feature_set"].value_counts().rows()), views.headline(survey)["feature_set"]
     widest = [name for name, size in sizes.items() if size >= MIN_SHARE_MAPPED * max(sizes.values())]
-    name = min(widest, key=lambda name: (name != headline, "parent.counts" not in name, name))
+    name = headline if headline in widest else min(widest)
     rows = rows.filter(feature_set=name)
     bounds = shapely.bounds(shapely.from_wkb(rows["geometry"].to_numpy()))
     figure, (left, right) = panels(2, height=3.8)

@@ -11,9 +11,9 @@ from typing import IO
 
 import polars as pl
 import pyarrow as pa
-from bs4.dammit import UnicodeDammit
 
 from ..core.errors import EarthtallyError, PastLimitError
+from ..core.text import decode
 
 MAX_TABLE_BYTES = 2 * 2**30
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -33,11 +33,6 @@ class Member:
     def read(self) -> bytes:
         with self.open() as file:
             return file.read()
-
-
-def decode(raw: bytes) -> str:
-    """UTF-8, UTF-16 with its mark, or Windows-1252: what Excel, Stata and Notepad save."""
-    return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def decode_all(cells: Sequence[bytes]) -> list[str]:

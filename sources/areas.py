@@ -8,7 +8,7 @@ import polars as pl
 import shapely
 
 from ..core.errors import EarthtallyError, listed
-from .sections import Map
+from ..study.poverty import Map
 from .table_files import located
 from .tables import Table
 from .vectors import read_polygons

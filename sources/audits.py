@@ -8,10 +8,11 @@ import polars as pl
 
 from ..core.errors import EarthtallyError
 from ..core.ground import unbroken
+from ..study.fairness import Audit
+from ..study.poverty import Survey
 from . import groups
 from .groups import Membership
 from .layout import Wanted, named
-from .sections import Audit, Survey
 from .surveys import cluster_means, read_clusters, read_survey_table
 from .tables import DHS_FIX_SOURCE, USUAL_LAT, USUAL_LON, Table, place_columns
 
@@ -39,6 +40,17 @@ class Places:
         column = self.table.column(name, self.audit.key(field))
         cells = self.table.text(column) if field == "region" else self.table.answers(column)
         return self._per_place(groups.categories(cells.replace(self.table.contents.labels.get(column, {}))), column)
+
+    def regions(self, name: str) -> np.ndarray:
+        """Each place's region, as a number."""
+        regions, where = self.text(name, "region").str.to_lowercase(), self.audit.key("region")
+        if regions.has_nulls():
+            raise EarthtallyError(f'{self.table.name}: "{name}" is empty for some places ({where}).')
+        if regions.n_unique() < 2:
+            raise EarthtallyError(
+                f'{self.table.name}: "{name}" holds a single region, so none can be held out ({where}).'
+            )
+        return regions.rank("dense").to_numpy()
 
     def covariates(self) -> dict[str, np.ndarray]:
         """A column of categories gives a covariate of 0 and 1 for each."""
@@ -117,11 +129,21 @@ class Places:
         return self.located.join(rows, left_on="unit_id", right_on="cluster_id", how="left", maintain_order="left")
 
 
-def read_places(audit: Audit, survey: Survey | None) -> Places:
-    names = [*(audit.outcomes or []), *audit.predictions, *(c for cs in audit.predictions.values() for c in cs)]
-    names += [*audit.match_on, *(_split(group)[0] for group in audit.groups), *audit.groups]
-    names += filter(None, [audit.id, audit.nightlights, audit.region, audit.population])
-    surveyed = read_survey_table(survey, [] if audit.table else names) if survey else None
+def read_outcomes(audit: Audit) -> Places:
+    """The places, with the columns that predictions are made from or given in."""
+    given = [column for columns in audit.predictions.values() for column in columns]
+    for_models = filter(None, [audit.nightlights, audit.region, audit.population])
+    return _read_places(audit, None, [*(audit.outcomes or []), *audit.predictions, *given, *for_models])
+
+
+def read_groups(audit: Audit, survey: Survey | None) -> Places:
+    """The places, with the columns that group and match them."""
+    return _read_places(audit, survey, [*audit.match_on, *(_split(group)[0] for group in audit.groups), *audit.groups])
+
+
+def _read_places(audit: Audit, survey: Survey | None, columns: list[str]) -> Places:
+    names = [*columns, audit.id] if audit.id else columns
+    surveyed = read_survey_table(survey, others=[] if audit.table else names) if survey else None
     needed = [*map(named, names), *([] if survey else place_columns(audit.lon, audit.lat))]
     table = Table.read(audit.table, Wanted(needed, named(DHS_FIX_SOURCE))) if audit.table else surveyed
     assert table

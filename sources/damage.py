@@ -7,10 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from ..core.errors import EarthtallyError, listed
+from ..study.damage_scales import UNOSAT
+from ..study.destruction import Release
 from .archives import refuse_if_huge
-from .damage_classes import NOT_ASSESSED, UNOSAT, class_of_words
+from .damage_classes import NOT_ASSESSED, class_of_words
 from .layout import NameTest, Wanted
-from .sections import Release
 from .spellings import word_key
 from .table_files import located, read_table_file
 from .tables import Table, place_columns

@@ -17,7 +17,8 @@ import pyarrow.csv
 
 from ..core.errors import EarthtallyError
 from ..core.privacy import without_decimals
-from .archives import Member, decode, respelled, respelled_column
+from ..core.text import decode
+from .archives import Member, respelled, respelled_column
 from .layout import HEADER_WITHIN_ROWS, Wanted, header_row, is_note
 
 SEPARATORS = ",;\t|"

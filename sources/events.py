@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from ..study.destruction import Events
 from .layout import Wanted, named
-from .sections import Events
 from .spellings import word_key
 from .tables import Table, place_columns
 

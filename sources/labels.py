@@ -12,15 +12,16 @@ from affine import Affine
 from ..core import ground
 from ..core.errors import EarthtallyError
 from ..core.grid import Grid
+from ..core.paths import Paths
+from ..study.detection import Detector, Labelled
 from . import xview, yolo
 from .archives import refuse_if_huge
 from .groups import categories
 from .layout import Wanted, named
-from .paths import Paths
+from .mosaic import Mosaic
 from .products import Delivery, deliveries
 from .raster_files import open_raster, scenes_in
 from .scenes import Scene, describe_scene
-from .sections import Detector, Labelled
 from .table_files import located
 from .tables import Table
 from .vectors import read_shapes
@@ -51,6 +52,13 @@ class LabelledScene:
     """In WGS 84."""
     names: list[str]
 
+    @property
+    def grid(self) -> Grid:
+        return self.scene.grid
+
+    def pixels(self) -> Mosaic:
+        return Mosaic([self.scene])
+
 
 @dataclass
 class LabelSet:
@@ -61,6 +69,9 @@ class LabelSet:
     """How many labels or files were left out, by reason."""
     is_reinterpreted: bool = False
     """Whether any label was split, turned, renamed or dropped as a repeat, and so does not stand as it is written."""
+
+    def skipped_in_words(self) -> str | None:
+        return "; ".join(f"{count} {reason}" for reason, count in self.skipped.items()) or None
 
     def add(self, scene: Scene, shapes: np.ndarray, names: list[str]) -> None:
         rows = pl.DataFrame({"shape": shapely.to_wkb(shapes).tolist(), "name": names})

@@ -12,7 +12,7 @@ from rasterio.vrt import WarpedVRT
 
 from ..core.errors import EarthtallyError
 from ..core.grid import Grid
-from .paths import Paths, date_in_path
+from ..core.paths import Paths, date_in_path
 from .products import part_of
 from .raster_files import RASTER_SUFFIXES, grid_of, open_raster, reading
 from .vectors import read_polygons

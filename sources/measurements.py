@@ -11,9 +11,9 @@ from rasterio.enums import ColorInterp
 
 from ..core.errors import EarthtallyError, listed
 from ..core.grid import Grid
+from ..core.paths import Paths
 from .codes import blanked, extremes
 from .masks import masked_by_raster
-from .paths import Paths
 from .products import Delivery, deliveries, part_of, untagged_scaling
 from .raster_files import Raster, grid_of, number_in_tags, open_bands, reading, scenes_in
 

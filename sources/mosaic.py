@@ -11,10 +11,10 @@ import rasterio
 import shapely
 from rasterio.errors import RasterioError
 
+from ..core.errors import UnreadableSceneError
 from ..core.grid import UNOBSERVED_GREY, Grid, Pixels
 from .masks import inside
 from .pixels import read_rgb
-from .raster_files import UnreadableSceneError
 from .scenes import Scene
 
 GDAL_CACHE_BYTES = 256 * 2**20
@@ -34,6 +34,7 @@ class Mosaic:
     ) -> None:
         """`area` bounds all scenes; `masks` holds the cloud over each scene, by name."""
         self.scenes = list(scenes)
+        self.names = [scene.name for scene in scenes]
         self.area = area
         self.masks = dict(masks or {})
         self.footprints = np.array([scene.grid.footprint() for scene in scenes], dtype=object)

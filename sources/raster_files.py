@@ -12,11 +12,11 @@ from affine import Affine
 from rasterio.dtypes import dtype_rev, typename_fwd
 from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
 
-from ..core.errors import EarthtallyError
+from ..core.errors import EarthtallyError, UnreadableSceneError
 from ..core.grid import Grid
 from ..core.ground import WGS84
+from ..core.paths import Paths
 from .archives import zip_names
-from .paths import Paths
 from .products import Delivery
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".asc", ".bil", ".png", ".jpg")
@@ -27,16 +27,6 @@ Raster = rasterio.DatasetReader
 # `grid_of` says so in its own words. Files are opened from many threads, where a filter cannot be set and unset.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 warnings.filterwarnings("ignore", category=NodataShadowWarning)  # The alpha band is read apart.
-
-
-class UnreadableSceneError(EarthtallyError):
-    """A corrupt or truncated file. It fails the ground that it touches, and nothing else."""
-
-    def __init__(self, name: str, cause: BaseException | str) -> None:
-        super().__init__(name, str(getattr(cause, "__cause__", None) or cause))
-
-    def __str__(self) -> str:
-        return f"{self.args[0]} is corrupt or truncated: replace or remove it. ({self.args[1]})"
 
 
 @contextmanager

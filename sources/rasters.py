@@ -10,10 +10,10 @@ import shapely
 from ..core import ground
 from ..core.errors import EarthtallyError
 from ..core.grid import Grid
+from ..core.paths import Paths
 from ..core.progress import warn_once
 from .codes import blanked, extremes, fills_among
 from .measurements import Span, Tile, gaps_are_zero, tiles_of
-from .paths import Paths
 from .raster_files import Raster
 
 STRIP_VALUES = 2**23
@@ -138,7 +138,11 @@ class _Overlap:
 
 
 def _sums(reader: _Reader, shapes: np.ndarray, gaps_are_zero: bool) -> BoxSums:
-    """Where tiles overlap, the first that has a value wins."""
+    """Where tiles overlap, the first that has a value wins.
+
+    exactextract agrees to 1e-8 and is faster: 1.7 times on boxes, 13 on curved outlines. But it knows no untagged fills
+    or overlapping tiles, and its single-precision shares would change the features that trained models rest on.
+    """
     total, pixels, coverage = (np.zeros((len(shapes), len(reader.bands))) for _ in range(3))
     parts, owner = shapely.get_parts(shapely.make_valid(shapes), return_index=True)
     parts, owner = parts[shapely.area(parts) > 0], owner[shapely.area(parts) > 0]

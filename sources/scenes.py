@@ -10,10 +10,10 @@ from affine import Affine
 
 from ..core.errors import EarthtallyError
 from ..core.grid import Grid
+from ..core.paths import Paths, date_in_path
 from .bands import BandsFrom, choose_bands, overlooked_alpha
 from .codes import fills_among
 from .masks import CloudMasks, inside, masked_by_raster
-from .paths import Paths, date_in_path
 from .products import EXTRA, MASK, Delivery, part_of
 from .raster_files import Raster, grid_of, open_bands, reading
 

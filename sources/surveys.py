@@ -1,25 +1,36 @@
 """A survey file as one row per cluster. Household rows go no further than here."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
 from ..core.errors import EarthtallyError
+from ..study.poverty import Survey
 from .layout import Wanted, named
-from .sections import Survey
 from .tables import DHS_FIX_SOURCE, Table, place_columns
 
 MIN_CLUSTERS = 20
 SAME_PLACE_DEGREES = 1e-3
 
 
-def read_survey_table(survey: Survey, others: Sequence[str] = ()) -> Table:
-    """The columns that the survey names, and any others."""
+def read_survey_table(survey: Survey, features: Sequence[str] = (), others: Sequence[str] = ()) -> Table:
+    """The columns that make clusters, those that match `features`, and any of the others that the file has."""
     households = [survey.households.weight, survey.households.size] if survey.households else []
     needed = [named(name) for name in (survey.id, survey.target, *households) if name]
     needed += [] if survey.locations else place_columns(survey.lon, survey.lat)
-    features = [pattern for patterns in survey.columns.values() for pattern in patterns]
     return Table.read(survey.table, Wanted([*needed, *map(named, features)], named(*others, DHS_FIX_SOURCE)))
+
+
+@dataclass(frozen=True)
+class SurveyFile:
+    survey: Survey
+    table: Table
+
+    @classmethod
+    def read(cls, survey: Survey) -> "SurveyFile":
+        features = [pattern for patterns in survey.columns.values() for pattern in patterns]
+        return cls(survey, read_survey_table(survey, features))
 
 
 def read_clusters(survey: Survey, table: Table) -> pl.DataFrame:

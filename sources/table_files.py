@@ -12,10 +12,10 @@ import polars as pl
 import shapely
 
 from ..core.errors import EarthtallyError
+from ..core.paths import Paths
 from .archives import Member, members, refuse_if_huge, respelled, respelled_column
 from .delimited import Delimited
 from .layout import HEADER_WITHIN_ROWS, Wanted, columns_to_read, header_row, unique_names, without_notes
-from .paths import Paths
 from .spellings import NO_ANSWER
 from .vectors import VECTOR_SUFFIXES, Layer, list_layers
 

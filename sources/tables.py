@@ -8,11 +8,11 @@ from functools import cached_property
 import polars as pl
 
 from ..core.errors import EarthtallyError, suggest
+from ..core.paths import Paths
 from ..core.privacy import without_decimals
 from ..core.progress import warn_once
 from .codes import blanked, codes_in_column, is_code
 from .layout import NameTest, Wanted, named
-from .paths import Paths
 from .spellings import NO_ANSWER, column_key, date_readings, decimal_mark, is_missing, read_numbers
 from .table_files import GEOMETRY_LAT, GEOMETRY_LON, Contents, read_table_file
 

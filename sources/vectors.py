@@ -16,9 +16,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from ..core import ground
 from ..core.errors import EarthtallyError
+from ..core.paths import Paths
 from .archives import decode_all, zip_names
 from .layout import named
-from .paths import Paths
 
 KML_SUFFIXES = {".kml", ".kmz"}
 VECTOR_SUFFIXES = {".geojson", ".json", ".shp", ".gpkg", ".gdb", ".fgb", ".geojsonl", ".topojson", *KML_SUFFIXES}

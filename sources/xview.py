@@ -74,3 +74,8 @@ FAMILIES: dict[str | None, dict[int, str]] = {
 
 CLASS_OF_TYPE = {type_id: name for family in FAMILIES.values() for type_id, name in family.items()}
 PARENT_OF_CLASS = {name: parent for parent, family in FAMILIES.items() for name in family.values()}
+
+
+def parents_of(classes: list[str]) -> dict[str, str | None]:
+    """For a checkpoint that names no parents: xView's, if every class is one of xView's."""
+    return dict(PARENT_OF_CLASS) if set(classes) <= set(PARENT_OF_CLASS) else {}

@@ -9,8 +9,8 @@ import numpy as np
 import yaml
 
 from ..core.errors import EarthtallyError, one_line
-from .archives import decode
-from .paths import Paths
+from ..core.paths import Paths
+from ..core.text import decode
 
 CLASS_LISTS = ("classes.txt", "data.yaml", "dataset.yaml", "data.yml", "obj.names", "_darknet.labels")
 ROW = re.compile(r"\s*\d+(\.0*)?([\s,]+[-+]?\d*\.?\d+([eE][-+]?\d+)?){4,}\s*")

@@ -14,6 +14,10 @@ class View:
     columns: dict[str, str]
     """Descriptions of the columns that the tables it reads do not already describe."""
     query: str
+    file: str | None = None
+    """Where it comes from, if it is the analyst's own."""
+    fault: str | None = None
+    """Why it cannot be made."""
 
 
 def transform(name: str) -> str:

@@ -1,7 +1,6 @@
 """The DuckDB views over a lake: in memory for `connect`, and in `lake.duckdb` for any other client."""
 
 import glob
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
@@ -14,17 +13,19 @@ import duckdb
 import polars as pl
 
 from ..core.errors import EarthtallyError, one_line
-from ..core.files import read_note, replace_patiently, signature, write_note, written_aside
-from ..sql import View, identifier, literal, transform, views
+from ..core.files import atomic_write, read_note, replace_patiently, signature, write_note
+from ..core.progress import warn_once
+from ..sql import View, identifier, literal, transform
 from . import table_views
 from .database import WORKING_MEMORY, open_database
+from .derived_views import derived_views, first_line, reads
 from .folders import NO_ROWS
 from .lake import Lake
+from .own_views import read_own_views
 from .packs import catch_up
 from .schema import Table
 from .stamps import digest
 from .tables import PACKED, TABLES
-from .tables.poverty import CLUSTER_FEATURES
 from .upkeep import make_way
 
 
@@ -61,10 +62,10 @@ def refresh_catalog(lake: Lake) -> None:
     if lake.catalog.exists():
         if read_note(note) == {"views": views_digest, "file": signature(lake.catalog.stat())}:
             return
-        if _holds_users_work(lake, {view.name for view in wanted}):
+        if _holds_users_work(lake):
             make_way(lake.catalog)
     # Built elsewhere, since DuckDB cannot write in a folder with a "?" in its name.
-    with tempfile.TemporaryDirectory() as folder, written_aside(lake.catalog, replace=_swap_in_read_only) as aside:
+    with tempfile.TemporaryDirectory() as folder, atomic_write(lake.catalog, replace=_swap_in_read_only) as aside:
         try:
             with open_database(lake) as database:
                 database.execute(f"ATTACH {literal(f'{folder}/lake')} AS lake (STORAGE_VERSION 'v1.2.0'); USE lake")
@@ -77,14 +78,16 @@ def refresh_catalog(lake: Lake) -> None:
     write_note(note, {"views": views_digest, "file": signature(lake.catalog.stat())})
 
 
-def _holds_users_work(lake: Lake, ours: set[str]) -> bool:
+def _holds_users_work(lake: Lake) -> bool:
+    """Every view that we make has a comment."""
     query = """
         SELECT table_name FROM duckdb_tables() WHERE database_name = 'old'
         UNION ALL SELECT view_name FROM duckdb_views() WHERE database_name = 'old' AND NOT internal
+            AND comment IS NULL
     """
     with suppress(duckdb.Error), open_database(lake) as database:  # One that cannot be opened is damaged.
         database.execute(f"ATTACH {literal(str(lake.catalog))} AS old (READ_ONLY)")
-        return any(name not in ours for (name,) in database.sql(query).fetchall())
+        return bool(database.sql(query).fetchall())
     return False
 
 
@@ -109,54 +112,52 @@ def run_transform(
         return database.sql(transform(name), params={"files": files, **values}).pl()
 
 
-def tables_behind(name: str) -> list[str]:
-    """The tables that a view reads, or the name itself if it is a table's."""
-    view = next((view for view in [*views(), _wide_view([])] if view.name == name), None)
-    return [table for read in _reads(view) for table in tables_behind(read)] if view else [name]
+def faults_of_own_views(lake: Lake) -> list[str]:
+    if not read_own_views(lake):
+        return []
+    with open_database(lake) as database:
+        return _create(database, _all_views(lake, table_views.from_packs if catch_up(lake) else table_views.from_cells))
 
 
 def _all_views(lake: Lake, of_cells: Callable[[Lake, Table], str]) -> list[View]:
-    """The tables' views, then the others in an order in which each comes after those that it reads."""
-    ordered = []
+    """The tables' views, then the others, whose columns are described as in the views that they read."""
+    ordered = {}
     for table in TABLES:
         query = of_cells(lake, table) if table in PACKED else table_views.from_files(lake, table)
-        ordered.append(View(table.name, table.description, {c.name: c.description for c in table.columns}, query))
-    surveys = lake.folder(CLUSTER_FEATURES).listing().intact
-    features = lake.read(CLUSTER_FEATURES, surveys, ["feature"])["feature"].unique().sort()
-    waiting = [*views(), _wide_view(features)]
-    while waiting:
-        ready = next(view for view in waiting if not any(other.name in _reads(view) for other in waiting))
-        waiting.remove(ready)
-        read = [view for name in reversed(_reads(ready)) for view in ordered if view.name == name]
-        inherited = {name: text for view in read for name, text in view.columns.items()}
-        ordered.append(View(ready.name, ready.description, inherited | ready.columns, ready.query))
-    return ordered
+        ordered[table.name] = View(table.name, table.description, {c.name: c.description for c in table.columns}, query)
+    for view in derived_views(lake):
+        read = [ordered[name] for name in reversed(reads(view.query)) if name in ordered]
+        inherited = {name: text for other in read for name, text in other.columns.items()}
+        ordered[view.name.lower() or view.file] = replace(view, columns=inherited | view.columns)
+    return list(ordered.values())
 
 
-def _reads(view: View) -> list[str]:
-    return re.findall(r"^\s*(?:FROM|JOIN|LEFT JOIN) (\w+)", view.query, re.MULTILINE)
-
-
-def _wide_view(features: Iterable[str]) -> View:
-    """Written here, since its columns depend on the lake and a view cannot hold an open PIVOT."""
-    key = ["survey", "feature_set", "cluster_id"]
-    taken, columns, cells = set(key), {}, []
-    for feature in features:
-        name = feature
-        while name.casefold() in taken:  # Column names ignore letter case.
-            name += "_"
-        taken.add(name.casefold())
-        columns[name] = f"The value of the feature {feature}."
-        cells.append(f"max(value) FILTER (WHERE feature = {literal(feature)}) AS {identifier(name)}")
-    description = "cluster_features with a column for each feature. Features of other sets are NULL."
-    query = f"SELECT {', '.join(key + cells)}\nFROM cluster_features GROUP BY {', '.join(key)}"
-    return View("features_wide", description, columns, query)
-
-
-def _create(database: duckdb.DuckDBPyConnection, wanted: list[View]) -> None:
-    database.execute(";".join(f"CREATE VIEW {view.name} AS {view.query}\n" for view in wanted))
+def _create(database: duckdb.DuckDBPyConnection, wanted: list[View]) -> list[str]:
+    """A faulty view of the analyst's stops no other: it fails when it is read. Returns a line for each of those."""
+    database.execute(";".join(f"CREATE VIEW {view.name} AS {view.query}\n" for view in wanted if not view.file))
+    faults = [fault for view in wanted if view.file and (fault := _create_own(database, view))]
     described = {view.name: view.columns for view in wanted}
     columns = database.sql("SELECT table_name, column_name FROM duckdb_columns() WHERE NOT internal").fetchall()
-    comments = [f"COMMENT ON VIEW {view.name} IS {literal(view.description)}" for view in wanted]
-    comments += [f"COMMENT ON COLUMN {v}.{identifier(c)} IS {literal(described[v][c])}" for v, c in columns]
-    database.execute(";".join(comments))
+    comments = [f"VIEW {identifier(view.name)} IS {literal(view.description)}" for view in wanted if view.name]
+    for view, column in columns:
+        if description := described[view].get(column):
+            comments.append(f"COLUMN {identifier(view)}.{identifier(column)} IS {literal(description)}")
+    database.execute(";".join(f"COMMENT ON {comment}" for comment in comments))
+    return faults
+
+
+def _create_own(database: duckdb.DuckDBPyConnection, view: View) -> str | None:
+    cause = view.fault
+    if cause is None:
+        try:
+            database.execute(f"CREATE VIEW {identifier(view.name)} AS {view.query}")
+        except duckdb.Error as error:
+            cause = first_line(error)
+        else:
+            return None
+    fault = f"{view.file} (sql.views): {cause}"
+    warn_once(fault)
+    if view.name:
+        failing = table_views.no_faults(f"SELECT {literal(fault)} AS fault")
+        database.execute(f"CREATE VIEW {identifier(view.name)} AS SELECT {literal(fault)} AS error WHERE {failing}")
+    return fault

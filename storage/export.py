@@ -14,7 +14,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
 from ..core.errors import EarthtallyError
-from ..core.files import written_aside
+from ..core.files import atomic_write
 from .schema import GEOPARQUET
 
 DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
@@ -36,7 +36,7 @@ def export_rows(rows: duckdb.DuckDBPyRelation, file: Path) -> int:
 
 
 def _export(rows: duckdb.DuckDBPyRelation, file: Path, suffix: str) -> int:
-    with written_aside(file, keep_suffix=True) as aside:
+    with atomic_write(file, keep_suffix=True) as aside:
         if suffix == ".csv":
             with aside.open("wb") as out:
                 return write_csv(rows, out, for_spreadsheet=True)

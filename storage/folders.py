@@ -84,7 +84,7 @@ class StampedFolder:
         if not known or known[0] != signature(os.stat(path)):  # noqa: PTH116 (twice as fast over 50,000 files)
             with Path(path).open("rb") as file:
                 seen, stamp = signature(os.fstat(file.fileno())), read_stamp(file)
-            known = self._known[key] = [seen, stamp and [stamp.inputs, stamp.content, stamp.key]]
+            known = self._known[key] = [seen, stamp and [stamp.inputs, stamp.content, stamp.key, stamp.made_by]]
             self._is_dirty = True
         return known[1] and Stamp(*known[1])
 

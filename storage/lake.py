@@ -1,6 +1,5 @@
 """The lake's folder: one Parquet file per table partition, each stamped with what made it."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,24 +8,26 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from ..core.errors import EarthtallyError
 from ..core.files import (
-    file_hash,
+    atomic_write,
     read_note,
     replace_patiently,
     replace_when_unread,
     signature,
     write_note,
-    written_aside,
 )
 from ..core.progress import log
+from ..core.version import VERSION
 from .folders import NO_ROWS, StampedFolder
 from .marker import FORMAT_VERSION, Marker, Owner, read_marker, require_empty
 from .migrations import WIDENED, add_new_columns
-from .schema import Table
-from .stamps import Stamp, digest, read_stamp, write_stamped
+from .model_store import ModelStore
+from .schema import PLAIN_GEOMETRY, Table
+from .stamps import Stamp, digest, digest_of_rows, read_stamp, write_stamped
 from .tables import TABLES, WITH_WEIGHTS
 from .tables.lake import REPORT
 
@@ -49,7 +50,6 @@ class Lake:
         self.report = self.root / "report.html"
         self.marker = read_marker(self.root)
         self._folders: dict[str, StampedFolder] = {}
-        self._hashed_weights: dict[tuple[str, str], str] = {}
 
     @property
     def exists(self) -> bool:
@@ -72,7 +72,7 @@ class Lake:
                     add_new_columns(table, self.folder(table))
                 self._mark(Marker(FORMAT_VERSION))
             for table in TABLES:
-                write_no_rows(table, self.folder(table))
+                write_no_rows(table.stored_schema, self.folder(table))
         except OSError as error:
             raise EarthtallyError(f"Cannot write a lake at {self.root}: {error.strerror or error}.") from None
         return self
@@ -113,7 +113,9 @@ class Lake:
             if folder.stamp(key) is None:
                 raise EarthtallyError(f"{self.fault([table], key) or 'A partition is missing'}. Run the study again.")
             with folder.file(key).open("rb") as file:
-                frames.append(pl.read_parquet(file, columns=list(columns) if columns else None))
+                frames.append(
+                    pl.read_parquet(file, columns=list(columns) if columns else None).drop(PLAIN_GEOMETRY, strict=False)
+                )
         # A read-only lake of format 1 cannot be given its new columns.
         return pl.concat([table.empty().select(columns or pl.all()), *frames], how="diagonal", rechunk=True)
 
@@ -137,35 +139,39 @@ class Lake:
             return f"{self.report.name} is damaged"
         for table in tables:
             for name in self.read(table, [key], ["weights"])["weights"] if table in WITH_WEIGHTS else []:
-                if not self._has_weights(name):
+                if not ModelStore(self.root).holds(name):
                     return f"{name} is {'damaged' if (self.root / name).exists() else 'missing'}"
         return None
 
     def write(self, rows: Mapping[Table, pl.DataFrame], key: str, inputs: dict[str, str]) -> None:
         """The rows must already conform."""
-        hashes = [hashlib.sha256(frame.hash_rows(0).to_numpy().tobytes()).hexdigest() for frame in rows.values()]
-        self.write_as(rows, Stamp(inputs, digest(hashes), key))
+        content = digest_of_rows([frame.to_arrow().cast(table.schema) for table, frame in rows.items()])
+        last = self.stamp(list(rows), key)
+        # Format 1 worked its digests out in another way. Rows that come out the same keep theirs.
+        if last and last.content != content and all(self.read(table, [key]).equals(rows[table]) for table in rows):
+            content = last.content
+        self.write_as(rows, Stamp(inputs, content, key, VERSION))
 
     def write_as(self, rows: Mapping[Table, pl.DataFrame], stamp: Stamp) -> None:
         """Write every table aside, then rename them in order."""
         assert stamp.key
         with ExitStack() as renames:
             for table, frame in reversed(list(rows.items())):
-                aside = renames.enter_context(written_aside(self.path(table, stamp.key), replace=replace_when_unread))
-                write_stamped(frame.to_arrow().cast(table.schema), aside, stamp)
+                aside = renames.enter_context(atomic_write(self.path(table, stamp.key), replace=replace_when_unread))
+                write_stamped(table.as_stored(frame.to_arrow()), aside, stamp)
 
-    def outdate(self, tables: Sequence[Table], key: str) -> None:
-        """Mark a partition as made by older code. Its rows stay in view until they are made again."""
+    def restamp(self, tables: Sequence[Table], key: str, inputs: dict[str, str]) -> None:
+        """Change part of what a partition says that it was made from. Its rows stay as they are."""
         if stamp := self.stamp(tables, key):
             rows = {table: self.read(table, [key]) for table in tables}
-            self.write_as(rows, replace(stamp, inputs=stamp.inputs | {"code": "0"}, key=key))
+            self.write_as(rows, replace(stamp, inputs=stamp.inputs | inputs, key=key))
 
     def set_aside(self, tables: Sequence[Table], key: str, stay_visible: bool = False) -> None:
         """Keep a result out of the views, to come back free if what made it does."""
         for table in reversed(tables):
             path, stamp = self.path(table, key), self.folder(table).stamp(key)
             if stay_visible and stamp:
-                with written_aside(self._aside(table, key, stamp.inputs)) as aside:
+                with atomic_write(self._aside(table, key, stamp.inputs)) as aside:
                     shutil.copyfile(path, aside)
             elif not stay_visible and path.exists():
                 kept = self._aside(table, key, stamp.inputs if stamp else {"damaged": signature(path.stat())})
@@ -189,21 +195,6 @@ class Lake:
 
     def _aside(self, table: Table, key: str, inputs: dict[str, str]) -> Path:
         return self.root / "aside" / table.name / f"{key}.{digest(inputs)}.kept"
-
-    def keep_weights(self, file: Path) -> str:
-        """Copy a model file into the lake under its hash, and return that path."""
-        name = f"weights/{file_hash(file)}.pt"
-        if not self._has_weights(name):
-            with written_aside(self.root / name) as aside:
-                shutil.copyfile(file, aside)
-        return name
-
-    def _has_weights(self, name: str) -> bool:
-        if not (path := self.root / name).is_file():
-            return False
-        if (state := (name, signature(path.stat()))) not in self._hashed_weights:
-            self._hashed_weights[state] = file_hash(path)
-        return self._hashed_weights[state] == path.stem
 
     def attempts(self, step: str, key: str) -> Attempts | None:
         note = read_note(self.root / "attempts" / step / key)
@@ -239,22 +230,10 @@ class Lake:
         finally:
             lock.release()
 
-    def model_cache(self, weights: str) -> Path:
-        """Where exports and features that follow from a model file are kept."""
-        return self.cache / "models" / Path(weights).stem
 
-    @contextmanager
-    def training_folder(self, fingerprint: str) -> Iterator[Path]:
-        """Room for staged pixels and checkpoints. It outlives an interruption, so that training resumes."""
-        folder = self.cache / "training" / fingerprint
-        folder.mkdir(parents=True, exist_ok=True)
-        yield folder
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def write_no_rows(table: Table, folder: StampedFolder) -> None:
+def write_no_rows(schema: pa.Schema, folder: StampedFolder) -> None:
     """Unless it is there, intact and with today's columns."""
-    stamp = Stamp({}, digest(table.schema.names), NO_ROWS)
+    stamp = Stamp({}, digest(schema.names), NO_ROWS)
     if folder.stamp(NO_ROWS) != stamp:
-        with written_aside(folder.file(NO_ROWS), replace=replace_when_unread) as aside:
-            write_stamped(table.schema.empty_table(), aside, stamp)
+        with atomic_write(folder.file(NO_ROWS), replace=replace_when_unread) as aside:
+            write_stamped(schema.empty_table(), aside, stamp)

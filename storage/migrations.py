@@ -3,14 +3,15 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..core.files import replace_when_unread, written_aside
+from ..core.files import atomic_write, replace_when_unread
 from .folders import StampedFolder
 from .schema import Table
 from .stamps import write_stamped
-from .tables.destruction import SITE_EVENTS
-from .tables.lake import SCENES
+from .tables.destruction import PATCHES, SITE_EVENTS
+from .tables.lake import PARTITIONS, SCENES
+from .tables.poverty import POVERTY_MAP
 
-WIDENED = [SCENES, SITE_EVENTS]
+WIDENED = [SCENES, POVERTY_MAP, PATCHES, SITE_EVENTS, PARTITIONS]
 
 
 def add_new_columns(table: Table, folder: StampedFolder) -> None:
@@ -18,10 +19,10 @@ def add_new_columns(table: Table, folder: StampedFolder) -> None:
     for key, stamp in folder.listing().intact.items():
         with folder.file(key).open("rb") as file:
             rows = pq.ParquetFile(file).read()
-        if rows.column_names != table.schema.names:
+        if rows.column_names != table.stored_schema.names:
             columns = [
                 rows[field.name] if field.name in rows.column_names else pa.nulls(len(rows), field.type)
                 for field in table.schema
             ]
-            with written_aside(folder.file(key), replace=replace_when_unread) as aside:
-                write_stamped(pa.table(columns, schema=table.schema), aside, stamp)
+            with atomic_write(folder.file(key), replace=replace_when_unread) as aside:
+                write_stamped(table.as_stored(pa.table(columns, schema=table.schema)), aside, stamp)

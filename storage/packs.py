@@ -16,7 +16,7 @@ import pyarrow as pa
 from filelock import Timeout
 
 from ..core.errors import EarthtallyError, one_line
-from ..core.files import replace_when_unread, written_aside
+from ..core.files import atomic_write, replace_when_unread
 from .database import WORKING_MEMORY, open_database
 from .folders import KEY_PATTERN, NO_ROWS
 from .lake import Lake, write_no_rows
@@ -94,14 +94,14 @@ def pack(lake: Lake) -> None:
     """Pack every region whose packs are not what its cells hold. The caller holds the lake's writer lock."""
     regions = regions_of(lake)
     for table in PACKED:
-        write_no_rows(table, lake.pack_folder(table.name))
+        write_no_rows(table.schema.remove_metadata(), lake.pack_folder(table.name))
     for name, region in regions.items():
         if region.wanted and region.wanted != region.packed:
             _write(lake, name, region)
     manifest = _manifest(lake, regions)
     if lake.pack_folder(MANIFEST).stamp(MANIFEST) != manifest:
         rows = pa.table([list(manifest.inputs), list(manifest.inputs.values())], schema=MANIFEST_SCHEMA)
-        with written_aside(manifest_file(lake), replace=replace_when_unread) as aside:
+        with atomic_write(manifest_file(lake), replace=replace_when_unread) as aside:
             write_stamped(rows, aside, manifest)
     for name in [name for name, region in regions.items() if not region.wanted]:
         for table in reversed(PACKED):
@@ -136,7 +136,7 @@ def _write(lake: Lake, name: str, region: Region) -> None:
     with ExitStack() as renames, open_database(lake, memory_limit=WORKING_MEMORY) as database:
         for table in reversed(PACKED):
             old = lake.pack_folder(table.name).file(name)
-            aside = renames.enter_context(written_aside(old, replace=replace_when_unread))
+            aside = renames.enter_context(atomic_write(old, replace=replace_when_unread))
             files = [glob.escape(str(lake.path(table, key))) for key in [NO_ROWS, *sorted(region.whole)]]
             rows, values = "FROM read_parquet($files, hive_partitioning = false)", {"files": files, "footer": footer}
             if region.rescued:

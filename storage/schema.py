@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import polars as pl
 import pyarrow as pa
 
+PLAIN_GEOMETRY = "geometry_wkb"
 GEOPARQUET = {
     "version": "1.1.0",
     "primary_column": "geometry",
@@ -43,6 +44,9 @@ class Table:
     key: list[Column]
     """The columns that no two rows share. Empty where rows have no identity."""
     values: list[Column]
+    has_plain_geometry: bool = False
+    """Whether its files repeat `geometry` in a column that is not marked as one, for the views to read. With its
+    spatial extension, DuckDB 1.x would change a marked column's type, and then refuse the view."""
 
     @property
     def columns(self) -> list[Column]:
@@ -53,8 +57,24 @@ class Table:
         metadata = {"geo": json.dumps(GEOPARQUET)} if any(c.name == "geometry" for c in self.values) else None
         return pa.schema([(column.name, column.type) for column in self.columns], metadata=metadata)
 
+    def as_stored(self, rows: pa.Table) -> pa.Table:
+        rows = rows.cast(self.schema)
+        return rows.append_column(PLAIN_GEOMETRY, rows["geometry"]) if self.has_plain_geometry else rows
+
+    @cached_property
+    def stored_schema(self) -> pa.Schema:
+        return self.as_stored(self.schema.empty_table()).schema
+
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(self.schema.empty_table())
+
+    def fault_in(self, rows: pl.DataFrame) -> str | None:
+        """How some rows depart from the declaration, if they do."""
+        if list(rows.schema.items()) != list(pl.DataFrame(self.stored_schema.empty_table()).schema.items()):
+            return "has other columns or types than those declared"
+        if self.key and rows.select(column.name for column in self.key).is_duplicated().any():
+            return "has two rows with one key"
+        return None
 
     def conform(self, rows: pl.DataFrame, **constants: str) -> pl.DataFrame:
         """The declared columns with their declared types, in key order. NaN is unobserved, so it becomes NULL."""

@@ -6,11 +6,14 @@ DuckDB checks nothing as it reads, so a partly zeroed file can give wrong number
 import hashlib
 import json
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 STAMP_KEY = "earthtally"
@@ -28,6 +31,8 @@ class Stamp:
     """A digest of the rows. Downstream work depends on this, so a rerun with the same result stops there."""
     key: str | None = None
     """The partition's key, which tells its file from a copy under another name. Format 1 did not record it."""
+    made_by: str | None = None
+    """The version of earthtally. Format 1 did not record that either."""
 
     def footer(self) -> dict[str, str]:
         """The metadata to write a file with, before `fill_in_checksum`."""
@@ -36,6 +41,31 @@ class Stamp:
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def digest_of_rows(tables: Sequence[pa.Table]) -> str:
+    """From the values alone, so that no release of any library changes it. Polars' own hashes make no such promise."""
+    hashed = hashlib.sha256()
+    for column in (column for table in tables for column in table.columns):
+        for part in _bytes_of(column):
+            hashed.update(part)
+    return hashed.hexdigest()[:20]
+
+
+def _bytes_of(column: Any) -> Iterator[Any]:
+    yield np.packbits(column.is_valid().to_numpy()).tobytes() + len(column).to_bytes(8, "little")
+    values = column.drop_null()
+    if pa.types.is_list(column.type):
+        yield pc.call_function("list_value_length", [values]).to_numpy().tobytes()
+        yield from _bytes_of(pc.call_function("list_flatten", [values]))
+    elif column.type in (pa.string(), pa.binary()):
+        yield pc.call_function("binary_length", [values]).to_numpy().tobytes()
+        for chunk in (chunk for chunk in values.chunks if len(chunk)):
+            _, offsets, letters = chunk.buffers()
+            start, end = np.frombuffer(offsets, np.int32)[[chunk.offset, chunk.offset + len(chunk)]]
+            yield letters[start:end] if letters else b""
+    else:
+        yield values.to_numpy().tobytes()
 
 
 def write_stamped(rows: pa.Table, path: Path, stamp: Stamp) -> None:

@@ -10,7 +10,7 @@ from .folders import KEY_PATTERN, NO_ROWS, SYNC_CONFLICT, StampedFolder
 from .lake import Lake
 from .marker import FORMAT_VERSION
 from .packs import REGION_PATTERN, lost_rows, manifest_file, regions_of
-from .schema import Table
+from .schema import PLAIN_GEOMETRY, Table
 
 # DuckDB judges a table's size by its first file, which is empty, and would hold a join's larger side in memory.
 TYPICAL_ROWS = 10**5
@@ -71,14 +71,14 @@ def _failure(table: Table, fault: str) -> str:
 
 def _columns(lake: Lake, table: Table) -> str:
     """A read-only lake of an older format cannot be migrated, so its views stand in for the newer columns."""
-    stored = table.schema.names
+    stored = table.stored_schema.names
     if lake.marker and lake.marker.format_version < FORMAT_VERSION:
         with lake.path(table, NO_ROWS).open("rb") as file:
             stored = pq.read_schema(file).names
-    return ", ".join(
-        identifier(c.name) if c.name in stored else f"CAST(NULL AS {c.sql_type}) AS {identifier(c.name)}"
-        for c in table.columns
-    )
+    values = {c.name: identifier(c.name) if c.name in stored else f"CAST(NULL AS {c.sql_type})" for c in table.columns}
+    if PLAIN_GEOMETRY in stored:
+        values["geometry"] = PLAIN_GEOMETRY
+    return ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
 
 
 def _pattern(file: Path) -> str:

@@ -9,6 +9,7 @@ from ..core.files import DRAFT_NAME, HASH_DIGITS
 from ..core.progress import log
 from .folders import KEY_PATTERN, StampedFolder
 from .lake import Lake
+from .model_store import ModelStore
 from .schema import Table
 from .tables import PACKED, TABLES
 
@@ -46,6 +47,7 @@ def verify(lake: Lake) -> tuple[int, list[str]]:
     """Read every file through. Gives the number of partitions' files, and a line for each fault."""
     for folder in _folders(lake):
         folder.forget()
+    ModelStore.forget()
     files = [(table, key) for table in TABLES for key in sorted(lake.keys(table))]
     return len(files), [fault for table, key in files if (fault := lake.fault([table], key))]
 

@@ -15,10 +15,10 @@ import duckdb
 import polars as pl
 from support import build, hamlet_study, plan_of, write_hamlets, write_study
 
-from earthtally.assets.mechanism.runner import publish
+from earthtally import connect
 from earthtally.cli.prune import prune_lake
 from earthtally.core.errors import EarthtallyError
-from earthtally.storage import connect
+from earthtally.planner.runner import publish
 
 PLACES = (0, 1, 9, 10)  # In two regions. The last may be taken away.
 STEPS = 10
@@ -64,7 +64,7 @@ class World:
         for version in (0, 1):
             rows = [row for place in PLACES for row in write_hamlets(folder / f"parts/{version}", place, version)]
             pl.DataFrame(rows).write_csv(folder / f"parts/{version}/survey.csv")
-            model = checkpoints.load_checkpoint(str(weights))[0]
+            model = checkpoints.load_safely(weights)
             model.model[-1].cv3[0][-1].bias.data += 0.25 * version
             checkpoints.save(model, folder / f"parts/{version}/weights.pt", model.parent_classes)
         self.true_counts = {}

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from earthtally.assets.mechanism.runner import make, set_aside_orphans
+from earthtally import connect
 from earthtally.assets.registry import open_plan
+from earthtally.core.paths import Paths
 from earthtally.demo.drawing import draw_scene, scatter, utm_grid, write_raster
-from earthtally.sources.paths import Paths
-from earthtally.sources.study import load_study
-from earthtally.storage import connect
+from earthtally.planner.runner import make, set_aside_orphans
+from earthtally.study.file import load_study
 
 REPOSITORY = Path(__file__).parents[1]
 DATA = REPOSITORY.parent / "shared" / "data"
@@ -59,7 +59,7 @@ def build(folder, skip=("report", "threshold_sweep", "shap_interactions"), ok=Tr
     set_aside_orphans(plan, plan.all_steps)
     for step in plan.steps:
         plan = plan.again()
-        due = [key for key in plan.partitions(step) if plan.status(step, key).state != "fresh"]
+        due = [key for key in plan.partitions(step) if not plan.status(step, key).is_fresh]
         for outcome in make(step, due, plan) if step.name not in skip else []:
             if ok and outcome.error:
                 raise outcome.error

@@ -1,22 +1,20 @@
 import ast
 import re
 import runpy
+from importlib.util import resolve_name
+from pathlib import Path
 
+import dagster as dg
 import pytest
 from support import REPOSITORY, query, write_study
 
-from earthtally.sources.study import load_study
+from earthtally.study.file import load_study
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+ARCHITECTURE = (REPOSITORY / "docs/architecture.md").read_text(encoding="utf-8")
 MAY_IMPORT = {
-    "core": set(),
-    "sql": set(),
-    "models": {"core"},
-    "sources": {"core"},
-    "storage": {"core", "sql"},
-    "reports": {"core", "storage"},
-    "assets": {"core", "models", "sources", "storage", "reports"},
-    "dagster_project": {"core", "sources", "storage", "reports", "assets"},
+    folder: set(re.findall(r"`(\w+)`", allowed))
+    for folder, allowed in re.findall(r"^\| `(\w+)/` \|.*\|(.*)\|$", ARCHITECTURE.partition("\n## ")[0], re.MULTILINE)
 }
 
 
@@ -46,12 +44,55 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_folders_import_only_what_the_architecture_allows(folder):
-    for file in (REPOSITORY / folder).rglob("*.py"):
-        depth = len(file.relative_to(REPOSITORY).parts)
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == depth:
-                assert node.module.split(".")[0] in MAY_IMPORT[folder] | {folder}, file
-            if isinstance(node, ast.Import) and folder != "dagster_project":
-                assert "dagster" not in [name.name for name in node.names], file
+def forbidden_imports(text, place):
+    """What a module at some place in the package imports against the architecture's table, however it is spelled."""
+    package, folder, names = ".".join(["earthtally", *place.parent.parts]), place.parts[0], []
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{module}.{alias.name}" for alias in node.names]
+    ours = {name.split(".")[1] for name in names if name.startswith("earthtally.")}
+    has_dagster = folder != "dagster_project" and any(name.split(".")[0] == "dagster" for name in names)
+    return ours - MAY_IMPORT[folder] - {folder} | ({"dagster"} if has_dagster else set())
+
+
+def test_folders_import_only_what_the_architecture_allows():
+    folders = {file.parent.name for file in REPOSITORY.glob("*/__init__.py")}
+    assert folders == set(MAY_IMPORT)
+    for file in (file for folder in folders for file in (REPOSITORY / folder).rglob("*.py")):
+        assert not forbidden_imports(file.read_text(encoding="utf-8"), file.relative_to(REPOSITORY)), file
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from ...storage.lake import Lake",
+        "from ... import storage",
+        "import earthtally.storage.lake",
+        "from earthtally import storage",
+        "def f():\n    from dagster import asset",
+        "import dagster._core as core",
+    ],
+)
+def test_the_test_of_imports_fails_when_it_should(line):
+    assert forbidden_imports(line, Path("models/poverty/new.py"))
+
+
+def test_the_docs_own_asset_and_view_run(demo_copy, monkeypatch):
+    monkeypatch.chdir(demo_copy)
+    section = ARCHITECTURE.partition("## Building on it")[2].partition("\n## ")[0]
+    toml, sql, python = (
+        re.search(rf"```{kind}\n(.*?)```", section, re.DOTALL)[1] for kind in ("toml", "sql", "python")
+    )
+    with Path("earthtally.toml").open("a") as study:
+        study.write(toml)
+    Path("views").mkdir()
+    Path("views/poorest.sql").write_text(sql)
+    Path("team.py").write_text(python)
+    definitions = runpy.run_path("team.py")["defs"]
+    job = definitions.resolve_implicit_global_asset_job_def()
+    result = job.execute_in_process(asset_selection=[dg.AssetKey("visit_list")])
+    expected = query(demo_copy, f"SELECT cluster_id FROM ({sql})")["cluster_id"].to_list()
+    assert sorted(result.output_for_node("visit_list")["cluster_id"]) == sorted(expected) and len(expected) == 10

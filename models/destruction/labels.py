@@ -63,6 +63,12 @@ def label_on(date: datetime.date | pl.Expr, snap_days: int) -> pl.Expr:
     return pl.when(is_destroyed).then(1).when(too_late <= snap_days).then(0)
 
 
+def training_labels(patches: pl.DataFrame, date: datetime.date, snap_days: int) -> pl.DataFrame:
+    """Columns index (into the patches), fold and label."""
+    rows = patches.with_row_index().filter(split="train")
+    return rows.select("index", "fold", label=label_on(date, snap_days)).drop_nulls()
+
+
 def ruined_spots(
     patches: pl.DataFrame, points: pl.DataFrame, date: datetime.date, snap_days: int, spots: int
 ) -> np.ndarray:

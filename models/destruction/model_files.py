@@ -14,6 +14,18 @@ def save_model(parts: dict[str, Any], path: Path) -> Path:
     return path
 
 
+def load_kept_model(path: Path, pixel_m: float, patch_px: int, split: str) -> dict[str, Any]:
+    """Every part of a model that the study names, which must have been trained with the study's settings."""
+    parts = load_model(path, "network", "trained_on", "split", "smoother")
+    trained = parts["network"]["settings"] | {"split": parts["split"]}
+    for name, value in {"pixel_m": pixel_m, "patch_px": patch_px, "split": split}.items():
+        if trained[name] != value:
+            raise EarthtallyError(
+                f"destruction.weights was trained with {name} = {trained[name]!r}. Set the same here."
+            )
+    return parts
+
+
 def load_model(path: Path, *needed: str) -> dict[str, Any]:
     """The parts are `network`, `trained_on` (the fold of each unit of ground) and `smoother`."""
     try:

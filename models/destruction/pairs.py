@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from ...core.files import is_sound_archive, written_aside
+from ...core.files import atomic_write, is_sound_archive
 from ...core.grid import Grid, Pixels
 from ...core.threads import map_ahead
 from ..engines.running import Engine
@@ -46,7 +46,7 @@ class PairReader:
     def _keep_baselines(self, tiles: list[Tile]) -> None:
         read = map_ahead(lambda tile: (tile, self.read_baseline(tile.grid)), tiles)
         for (tile, pixels), encoded in self._encode(((tile, pixels), pixels.rgb) for tile, pixels in read):
-            with written_aside(self._file(tile)) as aside, aside.open("wb") as file:
+            with atomic_write(self._file(tile)) as aside, aside.open("wb") as file:
                 np.savez(file, thumbnail=thumbnail(pixels), encoded=encoded)
 
     def _encode(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:

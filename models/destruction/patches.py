@@ -51,6 +51,10 @@ class Lattice:
     crs: str
     patch_m: float
 
+    @classmethod
+    def of(cls, patches: pl.DataFrame, patch_m: float) -> "Lattice":
+        return cls(patches["crs"][0], patch_m)
+
     def grid(self, column: int, row: int, columns: int, rows: int, patch_px: int = 1) -> Grid:
         size = self.patch_m / patch_px
         transform = Affine(size, 0, column * self.patch_m, 0, -size, -row * self.patch_m)

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+POOLED = "all"
+
 STAGES = {"cnn": "cnn_score", "smoothed": "score"}
 RECALLS = np.arange(1, 101) / 100
 HOLDS_BOTH = pl.col("label").n_unique().over("site", "date") == 2
@@ -40,3 +42,14 @@ def score_stages(labelled: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
             curve[name] = precision[::-1][np.searchsorted(recall[::-1], RECALLS - 1e-9)]
         curves.append(pl.DataFrame(curve).with_columns(stage=pl.lit(stage)))
     return pl.DataFrame(scores), pl.concat(curves)
+
+
+def score_sites(tested: dict[str, pl.DataFrame]) -> list[pl.DataFrame]:
+    """The scores and the precision-recall curves of each site that has test labels, and of all pooled."""
+    scores, curves = [], []
+    for name, rows in (tested | {POOLED: pl.concat(tested.values())}).items():
+        own_scores, own_curves = score_stages(rows)
+        if own_scores.height:
+            scores.append(own_scores.with_columns(site=pl.lit(name)))
+            curves.append(own_curves.with_columns(site=pl.lit(name)))
+    return [pl.concat(frames or [pl.DataFrame()], how="vertical_relaxed") for frames in (scores, curves)]

@@ -69,7 +69,7 @@ class Neighbourhood:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """The labels of a site's training patches on one date."""
 
     site: Neighbourhood
@@ -98,10 +98,12 @@ class Smoother:
         return lightgbm().Booster(model_str=self.forest)
 
 
-def fit_smoother(lessons: Sequence[Lesson]) -> Smoother:
+def fit_smoother(training_sets: Sequence[TrainingSet]) -> Smoother:
     """The calibration and the cutoff come from forests that left out each fold in turn."""
     views = [
-        (each, later) for each in lessons for later in range(min(REACH_DATES + 1, len(each.site.scores) - each.date))
+        (each, later)
+        for each in training_sets
+        for later in range(min(REACH_DATES + 1, len(each.site.scores) - each.date))
     ]
     share, random, parts = MAX_ROWS / sum(len(each.patches) for each, _ in views), np.random.default_rng(0), []
     for each, later in views:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torchvision.models.resnet import BasicBlock
 from ultralytics.nn.modules import OBB, Detect
-from ultralytics.nn.tasks import DetectionModel, load_checkpoint
+from ultralytics.nn.tasks import DetectionModel, guess_model_task, torch_safe_load
 
 from ...core.errors import EarthtallyError, one_line
 from ..engines.choice import Network
@@ -25,15 +25,30 @@ def save(model: DetectionModel, path: Path, parents: dict[str, str | None] | Non
         torch.save({"model": kept, "train_args": {"task": "detect"}}, file)
 
 
+def load_safely(weights: Path) -> torch.nn.Module:
+    """Runs no code from the file. Ultralytics' own switch for that is read once, by whoever imports it first."""
+    # Ultralytics strips quotes from a path, insists on .pt, and downloads a name that it knows.
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoint: Any = torch_safe_load(shutil.copyfile(weights, Path(folder, "checkpoint.pt")), safe_only=True)[0]
+    model = (checkpoint.get("ema") or checkpoint["model"]).float().eval()
+    model.task = getattr(model, "task", None) or guess_model_task(model)
+    if checkpoint.get("modelopt"):
+        raise ValueError("it was trained for quantisation")
+    for layer in model.modules():  # What Ultralytics' own loader mends in older checkpoints.
+        if hasattr(layer, "inplace"):
+            layer.inplace = True
+        elif isinstance(layer, torch.nn.Upsample):
+            layer.recompute_scale_factor = getattr(layer, "recompute_scale_factor", None)
+    return model
+
+
 class RawDetector(Network):
     """RGB bytes in; x, y, width, height, angle, score and class for every anchor out, with no cap on their number."""
 
     def __init__(self, weights: Path) -> None:
         super().__init__()
         try:
-            # Ultralytics strips quotes from a path, insists on .pt, and downloads a name that it knows.
-            with tempfile.TemporaryDirectory() as folder:
-                model: Any = load_checkpoint(shutil.copyfile(weights, Path(folder, "checkpoint.pt")))[0]
+            model: Any = load_safely(weights)
         except Exception as error:  # Unpickling fails in many ways, and they all mean the same to a user.
             raise EarthtallyError(
                 f"{weights.name} is not an Ultralytics checkpoint that loads safely. ({one_line(error)[:160]})"

@@ -13,7 +13,7 @@ import torch
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import ModelEMA
 
-from ...core.files import is_sound_archive, written_aside
+from ...core.files import atomic_write, is_sound_archive
 from ...core.progress import log, track
 from ...core.threads import cores, map_ahead
 from ..devices import best_device
@@ -67,7 +67,7 @@ def train(
             optimiser.step()
             average.update(model)
             if time.monotonic() - saved > CHECKPOINT_EVERY_S:
-                with written_aside(checkpoint) as aside, aside.open("wb") as file:
+                with atomic_write(checkpoint) as aside, aside.open("wb") as file:
                     torch.save({"step": step + 1} | {name: part.state_dict() for name, part in parts.items()}, file)
                 saved = time.monotonic()
     return average.ema

@@ -82,9 +82,7 @@ def join_windows(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:
     pieces = is_cut[better]
     rank = np.zeros(len(boxes), int)
     rank[on_seam] = np.arange(len(on_seam))
-    best, ends = rank.copy(), np.r_[better[pieces], worse[pieces]]
-    while (best[better[pieces]] != best[worse[pieces]]).any():
-        np.minimum.at(best, ends, np.tile(np.minimum(best[better[pieces]], best[worse[pieces]]), 2))
+    best, ends = _best_of_chain(rank, better[pieces], worse[pieces]), np.r_[better[pieces], worse[pieces]]
     leader = on_seam[best[ends]]
     np.minimum.at(edges[:, :2], leader, edges[ends, :2])
     np.maximum.at(edges[:, 2:], leader, edges[ends, 2:])
@@ -92,3 +90,15 @@ def join_windows(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:
     boxes[grown, X:WIDTH] = (edges[grown, :2] + edges[grown, 2:]) / 2
     boxes[grown, WIDTH : HEIGHT + 1] = edges[grown, 2:] - edges[grown, :2]
     return boxes[survivors(len(boxes), better[~pieces], worse[~pieces]) & (best == rank)]
+
+
+def _best_of_chain(rank: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each box, the least rank among those that the pairs link it to."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(len(rank), len(rank)))
+    count, chain = connected_components(links, directed=False)
+    best = np.full(count, len(rank))
+    np.minimum.at(best, chain, rank)
+    return best[chain]

@@ -3,9 +3,11 @@
 Exports and the choice are kept, so the same study gives the same rows twice.
 """
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,8 @@ from ...core.progress import log
 from ..devices import best_device
 from .running import Engine, OpenVinoEngine, TorchEngine, plain_engine
 
+EXPORT_VERSION = 1  # Raise it when a network's `forward`, or the way that it is quantised, changes.
+EXPORTED_BY = ("torch", "ultralytics-opencv-headless", "openvino", "nncf")
 PARITY = 0.02
 MIN_EVIDENCE = 200  # Fewer counted things cannot show a difference of 2%.
 
@@ -57,6 +61,7 @@ def shared_engine(load: Callable[[], Network], folder: Path, backend: str, trial
 
 def choose_engine(network: Network, folder: Path, backend: str, trial: Trial | None = None) -> Engine:
     """The fastest engine that passes the trial, or full precision without one."""
+    folder /= _made_with()
     folder.mkdir(parents=True, exist_ok=True)
     *reduced, full = candidates(network) if backend == "auto" else [backend]
     with FileLock(folder / "lock"):
@@ -66,6 +71,12 @@ def choose_engine(network: Network, folder: Path, backend: str, trial: Trial | N
         if not (found := read_note(verdict)):
             write_note(verdict, found := _try(reduced, full, network, folder, trial))
         return open_engine(found["backend"], network, folder, trial)
+
+
+def _made_with() -> str:
+    """An export, and the verdict on it, hold only for the code that made them."""
+    versions = [str(EXPORT_VERSION), *(version(library) for library in EXPORTED_BY)]
+    return hashlib.sha256(" ".join(versions).encode()).hexdigest()[:8]
 
 
 def agrees(counts: np.ndarray, reference: np.ndarray) -> bool:
@@ -84,7 +95,8 @@ def candidates(network: Network) -> list[str]:
     abilities = ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     tries = range(len(network.layers_to_keep_in_float()))
     int8 = [f"openvino-int8{f'-mixed{spared}' if spared else ''}" for spared in tries]
-    return int8 * ("INT8" in abilities) + ["openvino-bf16"] * ("BF16" in abilities) + ["openvino-f32"]
+    reduced = {"INT8": int8, "BF16": ["openvino-bf16"]}
+    return [*(name for kind, names in reduced.items() if kind in abilities for name in names), "openvino-f32"]
 
 
 def open_engine(name: str, network: Network, folder: Path, trial: Trial | None) -> Engine:

@@ -31,7 +31,7 @@ class TorchEngine:
         self.name = name
         self._device = torch.device("cuda" if name.startswith("cuda") else "cpu")
         placed = copy.deepcopy(network).to(self._device, memory_format=torch.channels_last)  # pyright: ignore
-        self._networks = _Lender(lambda: copy.deepcopy(placed))  # Ultralytics' heads keep their anchors on themselves.
+        self._networks = _Pool(lambda: copy.deepcopy(placed))  # Ultralytics' heads keep their anchors on themselves.
 
     def run(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
         size, threads = (GPU_BATCH, GPU_FEEDERS) if self._device.type == "cuda" else (1, cores())
@@ -55,7 +55,7 @@ class OpenVinoEngine:
         # One single-threaded stream per core beats all cores sharing each image.
         settings = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
         settings["INFERENCE_PRECISION_HINT"] = "bf16" if name == "openvino-bf16" else "f32"
-        self._requests = _Lender(ov.Core().compile_model(file, "CPU", settings).create_infer_request)
+        self._requests = _Pool(ov.Core().compile_model(file, "CPU", settings).create_infer_request)
 
     def run(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
         return map_ahead(self._infer, images, cores() + 1)
@@ -72,7 +72,7 @@ def plain_engine(network: torch.nn.Module) -> Engine:
     return TorchEngine("cuda-f32" if best_device().type == "cuda" else "torch", network)
 
 
-class _Lender:
+class _Pool:
     """Things that only one thread may use at a time, made as they are needed."""
 
     def __init__(self, make: Callable[[], Any]) -> None:

@@ -143,7 +143,8 @@ def _compare(sample: Sample, design: Design) -> tuple[Matching, Gap, pl.DataFram
     x = sample.matrix
     matching = match(x, sample.in_group, sample.folds, sample.blocks, design.mahalanobis, design.caliper)
     if not len(matching.treated):
-        reason = "no place in the group has a control in its fold" + " and caliper" * bool(design.caliper)
+        within = "its fold and caliper" if design.caliper else "its fold"
+        reason = f"no place in the group has a control in {within}"
         reason = reason if sample.in_group.any() else "no place in the group has this outcome"
         return matching, Gap(reason=reason), pl.DataFrame(), None
     table = balance(matching, x, list(sample.covariates), sample.in_group)

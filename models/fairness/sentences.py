@@ -20,5 +20,7 @@ def describe(gap: Gap, model: str, outcome: str, group: str, peers: str, doubt: 
     if gap.p_value >= 0.05:
         finding = f"No evidence of a gap: for {finding}, so the data could hide a gap of up to {reach}"
     else:
-        finding = f"For {finding}" + ", which among this audit's many tests could be chance" * bool(p_holm >= 0.05)
+        finding = f"For {finding}"
+        if p_holm >= 0.05:
+            finding += ", which among this audit's many tests could be chance"
     return finding + (f"; but the groups are not comparable, as {doubt}." if doubt else ".")

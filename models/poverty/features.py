@@ -6,8 +6,22 @@ import numpy as np
 import polars as pl
 
 MIN_COVERAGE = 0.5
+LEVELS = ("parent", "child")
 WEIGHTINGS = ("counts", "confidence", "size", "confidence_size")
 COMBINED = "combined"
+
+
+@dataclass(frozen=True)
+class ObjectSet:
+    """A feature set from objects. By default, the one that stands for its detector."""
+
+    detector: str
+    level: str = "parent"
+    weighting: str = "counts"
+
+    @property
+    def name(self) -> str:
+        return f"{self.detector}.{self.level}.{self.weighting}"
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,10 @@ class Features:
         coverage = np.full(self.values.shape, np.nan) if self.coverage is None else self.coverage
         return _cells(self.ids, self.names).with_columns(value=self.values.ravel(), coverage=coverage.ravel())
 
+    def lacking(self) -> list[str]:
+        """The boxes that have no value at all."""
+        return np.array(self.ids)[np.isnan(self.values).all(1)].tolist()
+
     def ordered_as(self, names: list[str]) -> np.ndarray:
         return self.values[:, [self.names.index(name) for name in names]]
 
@@ -46,7 +64,7 @@ def levels(classes: list[str], parents: list[str | None]) -> dict[str, dict[str,
 
 
 def object_sets(
-    ids: list[str], sums: pl.DataFrame, coverage: np.ndarray, by_level: dict[str, dict[str, str]]
+    detector: str, ids: list[str], sums: pl.DataFrame, coverage: np.ndarray, by_level: dict[str, dict[str, str]]
 ) -> dict[str, Features]:
     """The four weightings at each level, from sums by box and class, scaled up from the observed part of each box."""
     found = {}
@@ -61,9 +79,9 @@ def object_sets(
             totals = np.zeros((len(ids), len(names)))
             np.add.at(totals, where, rows[weighting].to_numpy())
             scaled[weighting] = totals / share.clip(MIN_COVERAGE)
-            found[f"{level}.{weighting}"] = observed(ids, names, scaled[weighting], share)
+            found[ObjectSet(detector, level, weighting).name] = observed(ids, names, scaled[weighting], share)
         both = [f"{name}.{weighting}" for weighting in ("confidence", "size") for name in names]
-        found[f"{level}.confidence_size"] = observed(
+        found[ObjectSet(detector, level, "confidence_size").name] = observed(
             ids, both, np.hstack([scaled["confidence"], scaled["size"]]), share
         )
     return found

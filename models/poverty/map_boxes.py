@@ -9,6 +9,7 @@ import shapely
 
 from ...core import ground
 from ...core.errors import PastLimitError
+from .box_features import Boxes
 
 MAX_MAP_BOXES = 500_000
 # Latitudes, and their distances from the south pole along a meridian.
@@ -17,9 +18,7 @@ NORTH_M = np.r_[0, np.cumsum(ground.metres_per_degree(LATITUDES[:-1] + 0.005)[1]
 
 
 @dataclass(frozen=True)
-class MapBoxes:
-    ids: list[str]
-    bounds: np.ndarray
+class MapBoxes(Boxes):
     shares: pl.DataFrame
     """Columns box (an index), area_name and share: the part of each box that lies in each area."""
 

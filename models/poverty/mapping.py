@@ -1,12 +1,55 @@
 """Predictions where no survey went."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
+import shapely
 
-from .features import MIN_COVERAGE
-from .held_out import HeldOut
+from .features import MIN_COVERAGE, Features
+from .held_out import HeldOut, hold_out
+from .map_boxes import MapBoxes
 from .regressors import Scaler, fit
 from .target import Target
+from .training import TrainingData
+
+People = Callable[[np.ndarray], np.ndarray]
+"""Given shapes, the people in each."""
+
+
+def map_poverty(
+    data: TrainingData, model: str, sets: dict[str, Features], places: pl.DataFrame, weights: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """For each feature set of the map's boxes, a row for each box and a row for each area."""
+    validation, maps, areas = data.validation(), [], []
+    for name, features in sets.items():
+        known = data.sets[name]
+        held = hold_out(model, known.values, data.target, validation)
+        predicted = predict_boxes(model, known.values, data.target, held, features.ordered_as(known.names))
+        maps.append(places.hstack(predicted).with_columns(feature_set=pl.lit(name)))
+        areas.append(summarise_areas(predicted, weights).with_columns(feature_set=pl.lit(name)))
+    return pl.concat(maps), pl.concat(areas)
+
+
+def describe_boxes(boxes: MapBoxes, people: People | None) -> pl.DataFrame:
+    """Each box's place, its people, and the area that holds most of it."""
+    lon, lat = (boxes.bounds[:, :2] + boxes.bounds[:, 2:]).T / 2
+    largest = boxes.shares.sort("box", "share", "area_name").unique("box", keep="last", maintain_order=True)
+    population = people(boxes.shapes) if people else np.full(len(lon), np.nan)
+    geometry = pl.Series(shapely.to_wkb(boxes.shapes).tolist())
+    columns = {"box_id": boxes.ids, "lon": lon, "lat": lat, "area_name": largest["area_name"]}
+    return pl.DataFrame(columns | {"population": population, "geometry": geometry})
+
+
+def weigh_boxes(boxes: MapBoxes, areas: dict[str, shapely.Geometry], people: People | None) -> pl.DataFrame:
+    """People are counted in each area's own part of a box, so that a town does not weigh on its neighbour."""
+    if people is None:
+        return boxes.shares.rename({"share": "weight"})
+    pieces = [
+        shapely.box(*boxes.bounds[box]) if share == 1 else shapely.clip_by_rect(areas[name], *boxes.bounds[box])
+        for box, name, share in boxes.shares.iter_rows()
+    ]
+    return boxes.shares.select("box", "area_name", weight=pl.Series(people(np.array(pieces)), nan_to_null=True))
 
 
 def predict_boxes(model: str, training: np.ndarray, target: Target, held: HeldOut, boxes: np.ndarray) -> pl.DataFrame:

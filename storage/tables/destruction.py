@@ -43,6 +43,7 @@ PATCHES = Table(
         flag("is_no_analysis", "Whether it lies in a zone that the assessments left out."),
         geometry("The patch, as WKB."),
     ],
+    has_plain_geometry=True,
 )
 
 PATCH_NETWORKS = Table(

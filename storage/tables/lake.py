@@ -26,6 +26,7 @@ SCENES = Table(
         numbers("fills", "Values that are read as no data though the file does not tag them, or NULL."),
         flag("stretch_skips_cloud", "Whether masked pixels were left out of the stretch."),
     ],
+    has_plain_geometry=True,
 )
 
 PARTITIONS = Table(
@@ -35,6 +36,7 @@ PARTITIONS = Table(
     [
         text("state", "fresh, stale, missing, failed, or orphaned (no longer in the study)."),
         text("reason", "Why it is not fresh, or NULL."),
+        text("made_by", "The version of earthtally that made its rows. NULL if there are none, or before 0.2.0."),
     ],
 )
 

@@ -126,6 +126,7 @@ POVERTY_MAP = Table(
         number("population", "The people in the box, where a population raster is given."),
         geometry("The box, as WKB."),
     ],
+    has_plain_geometry=True,
 )
 
 POVERTY_AREAS = Table(

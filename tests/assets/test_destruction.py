@@ -16,7 +16,7 @@ from earthtally.demo.city import ORIGIN, PATCH_PX, write_city
 from earthtally.demo.drawing import utm_grid, write_raster, write_shapes
 from earthtally.models.destruction import training
 from earthtally.sources.events import read_events
-from earthtally.sources.study import load_study
+from earthtally.study.file import load_study
 
 GRID = utm_grid(*ORIGIN, 40 * PATCH_PX, 40 * PATCH_PX)
 PANEL = "FROM destruction_panel WHERE site = 'city' ORDER BY date, patch_id"

@@ -7,12 +7,12 @@ import shapely
 from affine import Affine
 from support import DATA, build, column_study, edit, needs_data, query, survey_rows, write_study
 
-from earthtally.assets.mechanism import hashes
 from earthtally.core import ground
 from earthtally.core.errors import EarthtallyError
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import write_raster, write_shapes
 from earthtally.models.poverty.map_boxes import tile_areas
+from earthtally.planner import hashes
 from earthtally.storage.catalog import run_transform
 from earthtally.storage.lake import Lake
 from earthtally.storage.tables.detection import DETECTIONS

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 from support import all_rows, build, edit, hamlet_study, plan_of, query, states, write_hamlets
 
-from earthtally.assets.detections import detections
-from earthtally.assets.mechanism import runner
-from earthtally.assets.mechanism.steps import safe_name
+from earthtally.assets.detection.detections import detections
 from earthtally.core.errors import EarthtallyError
+from earthtally.planner import runner
+from earthtally.planner.steps import safe_name
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def scanned(outcomes, result="written"):
 def change_weights(study):
     from earthtally.models.detection import checkpoints
 
-    model = checkpoints.load_checkpoint(str(study / "weights.pt"))[0]
+    model = checkpoints.load_safely(study / "weights.pt")
     model.model[-1].cv3[0][-1].bias.data += 0.25
     checkpoints.save(model, study / "weights.pt", model.parent_classes)
 

@@ -13,10 +13,10 @@ import duckdb
 import pytest
 from support import EARTHTALLY, all_rows, build, cli, column_study, edit, hamlet_study, query, states, wait_for
 
+from earthtally import connect
 from earthtally.core import files
 from earthtally.core.errors import EarthtallyError
 from earthtally.models import boosting
-from earthtally.storage import connect
 from earthtally.storage.lake import Lake
 
 COUNT = ["sql", "SELECT count(*) AS n FROM clusters", "--format", "csv"]
@@ -137,7 +137,7 @@ def test_lost_or_damaged_weights_come_back_without_a_new_scan(tmp_path, weights)
         assert f"weights/{kept.name} is" in states(study, "detectors")["objects"].reason
         assert list(build(study)) == [("detectors", "objects")] and kept.read_bytes() == weights.read_bytes()
 
-    (exported,) = study.glob("lake/cache/models/*/f32.bin")
+    (exported,) = study.glob("lake/cache/models/*/*/f32.bin")
     exported.write_bytes(bytes(exported.stat().st_size))
     shutil.rmtree(study / "lake/tables/coverage")
     cli("run", "--only", "detections", cwd=study)

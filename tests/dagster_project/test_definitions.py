@@ -3,19 +3,23 @@ import subprocess
 import sys
 
 import dagster as dg
-from support import REPOSITORY, column_study, edit, hamlet_study, plan_of, survey_rows, write_study
+from support import REPOSITORY, column_study, hamlet_study, survey_rows, write_study
+from ticker import Ticker, lakehouse_of
 
-from earthtally.assets.mechanism.plan import MAX_ATTEMPTS
+from earthtally import open_study
 from earthtally.dagster_project.automation import SWEEP_JOB
-from earthtally.dagster_project.build import build_definitions
-from earthtally.dagster_project.in_process import QUIET
 from earthtally.dagster_project.instance import home_of, open_instance
+from earthtally.planner.states import MAX_ATTEMPTS
 from earthtally.storage.lake import Lake
 from earthtally.storage.tables import TABLES
 
 
 def definitions_of(study):
-    return build_definitions(study / "earthtally.toml", study / "lake")
+    return open_study(study).definitions()
+
+
+def made_by_runs(study):
+    return [asset for asset in definitions_of(study).assets or [] if isinstance(asset, dg.AssetsDefinition)]
 
 
 def test_the_workspace_loads(demo):
@@ -29,7 +33,7 @@ def test_the_workspace_loads(demo):
 
 
 def test_each_table_is_an_asset_with_a_description_a_schema_and_a_check(demo):
-    assets = definitions_of(demo).assets
+    assets = made_by_runs(demo)
     specs = {spec.key.to_user_string(): spec for asset in assets for spec in asset.specs}
     assert set(specs) == {table.name for table in TABLES} - {"partitions", "baseline_predictions"}
     assert all(spec.description and spec.metadata["dagster/column_schema"].columns for spec in specs.values())
@@ -37,45 +41,19 @@ def test_each_table_is_an_asset_with_a_description_a_schema_and_a_check(demo):
 
 
 def test_absent_sections_have_no_assets(tmp_path):
-    groups = {spec.group_name for asset in definitions_of(column_study(tmp_path)).assets for spec in asset.specs}
-    assert groups == {"poverty_ayush", "findings"}
+    groups = {spec.group_name for asset in made_by_runs(column_study(tmp_path)) for spec in asset.specs}
+    assert groups == {"poverty", "findings"}
     assert not definitions_of(write_study(tmp_path, "")).assets
 
 
 def test_the_history_shows_row_counts_figures_and_warnings(demo):
-    with open_instance(Lake(demo / "lake")) as instance:
+    with open_instance(lakehouse_of(demo)) as instance:
         assert not instance.telemetry_enabled
         metadata = instance.get_latest_materialization_event(
             dg.AssetKey("loocv_predictions")
         ).asset_materialization.metadata
     assert metadata["dagster/partition_row_count"].value == 144 * 10 * 4
     assert "data:image/png" in metadata["figure"].value
-
-
-class Ticker:
-    """Evaluates the sensor and carries out its requests, as the daemon does."""
-
-    def __init__(self, study):
-        self.definitions, self.instance = definitions_of(study), open_instance(plan_of(study).lake)
-        self.cursor, self.run_keys = None, set()
-
-    def run(self, job, tags=None):
-        return self.definitions.resolve_job_def(job).execute_in_process(
-            QUIET, self.instance, tags=tags, raise_on_error=False
-        )
-
-    def until_quiet(self):
-        started = []
-        while True:
-            context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
-            tick = self.definitions.resolve_sensor_def("new_files").evaluate_tick(context)
-            self.cursor = tick.cursor
-            if not (requests := [each for each in tick.run_requests if each.run_key not in self.run_keys]):
-                return started
-            for request in requests:
-                self.run_keys.add(request.run_key)
-                started.append(request.job_name.removeprefix("make_"))
-                self.run(request.job_name, request.tags)
 
 
 def test_a_failed_partition_is_retried_a_bounded_number_of_times(tmp_path, weights):
@@ -114,14 +92,3 @@ def test_unlike_groups_warn_and_the_run_succeeds(tmp_path):
     assert [check.check_name for check in result.get_asset_check_evaluations() if not check.passed] == [
         "groups_comparable"
     ]
-
-
-def test_a_renamed_section_asks_for_a_reload(tmp_path):
-    study = column_study(tmp_path, extra='models = "linear"\n[schedule]\nsettle_seconds = 0')
-    ticker = Ticker(study)
-    edit(study / "earthtally.toml", "surveys.s", "surveys.t")
-    context = dg.build_sensor_context(ticker.instance, definitions=ticker.definitions)
-    assert (
-        "Reload the definitions"
-        in ticker.definitions.resolve_sensor_def("new_files").evaluate_tick(context).skip_message
-    )

@@ -4,9 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 import rasterio
+import shapely
 from affine import Affine
-from support import build, cli, column_study, edit, hamlet_study, query, survey_rows
+from support import build, cli, column_study, edit, hamlet_study, plan_of, query, survey_rows
 
+from earthtally import open_study
+from earthtally.assets.report import pixels
+from earthtally.assets.report.page import contents_of, write_report
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import write_raster, write_shapes
 from earthtally.reports import poverty
@@ -108,3 +112,15 @@ def test_a_report_of_stale_or_no_results_says_so(tmp_path):
     cli("report", cwd=tmp_path)
     page = (tmp_path / "lake/report.html").read_text(encoding="utf-8")
     assert "out of date" in page and "table changed" in page and "(linear, on the features own) explains" in page
+
+
+def test_the_test_of_recovery_fails_when_the_page_shows_the_imagery(tmp_path, weights, monkeypatch):
+    monkeypatch.setattr(pixels, "_public_ground", lambda *_: shapely.box(-180, -90, 180, 90))
+    monkeypatch.setattr(poverty, "MIN_SHARE_MAPPED", 0)
+    pages = []
+    for cells_east in (0, 3):
+        study = bought_around_clusters(tmp_path / str(cells_east), weights, cells_east)
+        open_study(study).run("poverty_map")
+        write_report(contents_of(plan_of(study)))
+        pages.append((study / "lake/report.html").read_text(encoding="utf-8"))
+    assert pages[0] != pages[1] and "Sample windows" in pages[0]

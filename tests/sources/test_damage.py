@@ -9,7 +9,7 @@ from support import DATA, needs_data
 
 from earthtally.core.errors import EarthtallyError
 from earthtally.sources.damage import read_damage
-from earthtally.sources.sections import Release
+from earthtally.study.destruction import Release
 
 FIRST, SECOND = datetime.date(2014, 9, 6), datetime.date(2015, 1, 22)
 

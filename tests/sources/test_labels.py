@@ -9,13 +9,13 @@ import shapely
 from PIL import Image, ImageOps
 from support import DATA, needs_data, write_study
 
-from earthtally.assets.labelled_ground import Plot
 from earthtally.core.errors import EarthtallyError
 from earthtally.demo.drawing import utm_grid, write_raster
+from earthtally.models.detection.plots import Plot
 from earthtally.sources import xview
 from earthtally.sources.labels import read_labels
 from earthtally.sources.mosaic import Mosaic
-from earthtally.sources.study import load_study
+from earthtally.study.file import load_study
 
 GRID = utm_grid(460_000, 112_000, 100, 80)
 

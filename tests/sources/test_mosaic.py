@@ -6,9 +6,9 @@ from support import DATA, needs_data, paths_to
 
 from earthtally.core.errors import EarthtallyError
 from earthtally.core.grid import Grid
+from earthtally.core.paths import date_in_path
 from earthtally.demo.drawing import utm_grid, write_raster
 from earthtally.sources.mosaic import Mosaic
-from earthtally.sources.paths import date_in_path
 from earthtally.sources.products import Delivery
 from earthtally.sources.scenes import describe_scene
 

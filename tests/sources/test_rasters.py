@@ -13,9 +13,9 @@ from support import DATA, needs_data, paths_to
 from earthtally.core import ground
 from earthtally.core.errors import EarthtallyError
 from earthtally.core.grid import Grid
+from earthtally.core.paths import Paths
 from earthtally.demo.drawing import utm_grid, write_raster
 from earthtally.sources import rasters
-from earthtally.sources.paths import Paths
 from earthtally.sources.rasters import box_means, count_people, sample_boxes
 
 GRID = Grid("EPSG:4326", Affine(0.1, 0, 10, 0, -0.1, 4), 60, 40)

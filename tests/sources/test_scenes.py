@@ -7,7 +7,7 @@ from affine import Affine
 from rasterio.enums import ColorInterp
 from support import DATA, build, needs_data, plan_of, query, write_study
 
-from earthtally.assets.imagery import footprints, mosaic_near
+from earthtally.assets.imagery.ground import footprints, mosaic_near
 from earthtally.core.errors import EarthtallyError
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import utm_grid, write_raster, write_shapes

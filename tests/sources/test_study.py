@@ -4,8 +4,9 @@ import pytest
 from support import REPOSITORY, column_study, needs_data, write_study
 
 from earthtally.core.errors import EarthtallyError
-from earthtally.sources.paths import Parts, Paths
-from earthtally.sources.study import load_study
+from earthtally.core.paths import Paths
+from earthtally.core.sidecars import Parts
+from earthtally.study.file import load_study
 
 SURVEY = '[surveys.s]\ntable = "a.csv"\nid = "id"\ntarget = "y"\n'
 
@@ -80,7 +81,7 @@ def test_the_template_is_a_valid_study_once_uncommented(tmp_path):
 
 @needs_data
 def test_the_real_studies_load_and_their_files_exist():
-    from earthtally.sources.study import walk
+    from earthtally.study.file import walk
 
     for file in (REPOSITORY.parent / "shared/studies").glob("*.toml"):
         assert all(value.names() for _, _, value in walk(load_study(file)) if isinstance(value, Paths))

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from support import paths_to
 
 from earthtally.core.errors import EarthtallyError
+from earthtally.core.paths import Paths
 from earthtally.sources import archives
 from earthtally.sources.layout import Wanted, named
-from earthtally.sources.paths import Paths
 from earthtally.sources.table_files import Contents
 from earthtally.sources.tables import Table, place_columns
 

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from support import cli, query
 
+from earthtally import connect
 from earthtally.core.errors import EarthtallyError
-from earthtally.storage import connect
 from earthtally.storage.export import export_rows
 
 HOSTILE = "FROM (VALUES ('=1+1', -1.5), ('{=A1}', 2), ('-2+3', 3), ('-12_7', 4), ('é, \"x\"', NULL)) AS t(\"=name\", n)"

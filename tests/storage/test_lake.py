@@ -14,9 +14,9 @@ import polars as pl
 import pytest
 from support import REPOSITORY, build, cli, column_study, edit, hamlet_study, query
 
+from earthtally import connect
 from earthtally.demo.drawing import utm_grid, write_raster, write_shapes
 from earthtally.sql import literal
-from earthtally.storage import connect
 from earthtally.storage.catalog import refresh_catalog
 from earthtally.storage.lake import Lake
 from earthtally.storage.marker import FORMAT_VERSION

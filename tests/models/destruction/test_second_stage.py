@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 from support import DATA, needs_data
 
 from earthtally.models.destruction.event_study import event_study, two_way_effects
-from earthtally.models.destruction.smoothing import Lesson, Neighbourhood, fit_smoother
+from earthtally.models.destruction.smoothing import Neighbourhood, TrainingSet, fit_smoother
 from earthtally.models.destruction.timeline import timeline
 
 DATES = [datetime.date(2020, 1, 1) + datetime.timedelta(14 * step) for step in range(16)]
@@ -37,7 +37,7 @@ def test_smoothing_beats_the_network_and_is_calibrated_with_half_recall(share):
         (1 / (1 + np.exp(2 - 1.6 * labels - random.normal(size=(3, len(rows)))))).astype(np.float32), columns, rows
     )
     train = np.flatnonzero(rows < 70)
-    smoother = fit_smoother([Lesson(site, 1, train, labels[train], columns[train] // 40)])
+    smoother = fit_smoother([TrainingSet(site, 1, train, labels[train], columns[train] // 40)])
     score, test = smoother.score(site.features(1)), rows >= 70
     assert (
         average_precision_score(labels[test], score[test])

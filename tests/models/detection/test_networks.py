@@ -1,5 +1,7 @@
 import os
 import pickle
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -48,12 +50,14 @@ def painted_sample():
     return Sample(rgb, outlines_of(shapely.box(*np.transpose(boxes))), np.zeros(6, int))
 
 
-def test_a_window_with_900_roofs_gives_900_on_every_back_end(weights, tmp_path):
-    network = RawDetector(weights)
-    trial = choice.Trial("t", lambda: [roofs(1, 256)], None, 0)
-    for name in {"torch", *choice.candidates(network)}:
-        engine = choice.open_engine(name, network, tmp_path, trial)
-        assert len(boxes_from(engine, roofs())) == 900, name
+@pytest.mark.parametrize("name", ["torch", "openvino-f32", "openvino-bf16", "openvino-int8", "openvino-int8-mixed1"])
+def test_a_window_with_900_roofs_gives_900_on_each_back_end(weights, tmp_path, name):
+    """How a CPU rounds at reduced precision depends on its instructions, so those are held to the bar of a trial."""
+    engine = choice.open_engine(
+        name, RawDetector(weights), tmp_path, choice.Trial("t", lambda: [roofs(1, 256)], None, 0)
+    )
+    tolerance = 0 if name in ("torch", "openvino-f32") else choice.PARITY
+    assert len(boxes_from(engine, roofs())) == pytest.approx(900, rel=tolerance)
 
 
 def test_a_window_and_the_same_chip_as_a_file_give_the_same_boxes(weights, tmp_path):
@@ -69,7 +73,8 @@ def test_a_window_and_the_same_chip_as_a_file_give_the_same_boxes(weights, tmp_p
 
 
 @pytest.mark.parametrize("agrees", [True, False])
-def test_a_fast_back_end_is_used_only_if_it_agrees_and_the_choice_is_kept(weights, tmp_path, agrees):
+def test_a_fast_back_end_is_used_only_if_it_agrees_and_the_choice_is_kept(weights, tmp_path, monkeypatch, agrees):
+    monkeypatch.setattr(choice, "candidates", lambda _: ["openvino-int8", "openvino-bf16", "openvino-f32"])
     network, tried = RawDetector(weights), []
 
     def counts(engine):
@@ -161,3 +166,22 @@ def test_training_is_seeded_and_resumes_where_it_stopped(tmp_path, monkeypatch):
     resumed = train("parts")
     assert steps.count(0) == 1
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+
+
+def test_an_export_is_not_reused_by_another_release_of_a_library(weights, tmp_path, monkeypatch):
+    for release in ("1", "1", "2"):
+        monkeypatch.setattr(choice, "version", lambda _, release=release: release)
+        choice.choose_engine(RawDetector(weights), tmp_path, "openvino-f32")
+    assert len(list(tmp_path.glob("*/f32.xml"))) == 2
+
+
+def test_a_checkpoint_runs_no_code_though_ultralytics_was_imported_first(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    torch.save({"model": Trap()}, tmp_path / "w.pt")
+    code = "import ultralytics.nn.tasks, pathlib; from earthtally.models.detection.checkpoints import RawDetector; "
+    code += "RawDetector(pathlib.Path('w.pt'))"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert "loads safely" in done.stderr and not (tmp_path / "sprung").exists()

@@ -1,0 +1,1 @@
+"""From dated images and damage assessments to a panel of destruction."""

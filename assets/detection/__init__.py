@@ -1,0 +1,1 @@
+"""Detectors, and the objects that they find."""

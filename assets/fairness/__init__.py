@@ -1,0 +1,1 @@
+"""Whether predictions err differently for a group of places."""

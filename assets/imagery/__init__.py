@@ -1,0 +1,1 @@
+"""The index of scenes, and the ground that they cover."""

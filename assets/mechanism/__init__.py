@@ -1,1 +1,0 @@
-"""What every asset shares. Nothing here imports Dagster, so that `status` and an idle `run` stay quick."""

@@ -1,0 +1,1 @@
+"""From a survey to features, held-out predictions and a map."""

@@ -1,0 +1,48 @@
+"""The paper's pixel baselines, on the same clusters as the other models."""
+
+from functools import partial
+from typing import Annotated
+
+import polars as pl
+
+from ...core.paths import Paths
+from ...models.poverty.box_features import Boxes
+from ...planner.inputs import Selected, Selection, Value
+from ...planner.steps import step
+from ...sources.mosaic import Mosaic
+from ...sources.rasters import sample_boxes
+from ...storage.tables.poverty import BASELINE_PREDICTIONS, CLUSTERS
+from ...study.poverty import Survey
+from ..common import StudyPlan
+from ..imagery.ground import mosaic_near
+from ..imagery.scenes import fingerprint_scenes
+from .cluster_features import PovertyLine, Training
+from .ground import SURVEY_SCENES
+from .surveys import EACH_SURVEY
+
+
+def _daytime_pixels(survey: Survey, plan: StudyPlan) -> Selection[Mosaic | None]:
+    if survey.imagery is None or set(survey.baselines) == {"nightlight_cnn"}:
+        return Selection({}, lambda: None)
+    imagery = plan.study.imagery[survey.imagery]
+    usable = plan.read(CLUSTERS, survey=survey.name).filter(pl.col("excluded").is_null())
+    mosaic = mosaic_near(imagery, Boxes.around(usable, survey.box_km).shapes, plan)
+    scenes = fingerprint_scenes(imagery, mosaic.names, plan)
+    settings = {name: getattr(imagery, name) for name in ("bands", "area", "masks", "date")}
+    return Selection(settings | {"scenes": scenes.files, "reading": scenes.readings or None}, lambda: mosaic)
+
+
+@step(
+    BASELINE_PREDICTIONS, over=EACH_SURVEY, after=[SURVEY_SCENES], when=lambda survey: survey.baselines, is_costly=True
+)
+def baseline_predictions(
+    training: Training,
+    poverty_line: PovertyLine,
+    baselines: Annotated[list[str], Value("baselines")],
+    nightlights: Annotated[Paths | None, Value("nightlights")],
+    daytime: Annotated[Mosaic | None, Selected(_daytime_pixels)],
+) -> pl.DataFrame:
+    from ...models.poverty.pixel_baselines import predict_from_pixels
+
+    lights = partial(sample_boxes, nightlights) if nightlights else None
+    return predict_from_pixels(training.with_line(poverty_line), baselines, lights, daytime)

@@ -1,0 +1,79 @@
+"""The features of each survey cluster."""
+
+from typing import Annotated
+
+import polars as pl
+
+from ...models.poverty.box_features import Boxes
+from ...models.poverty.feature_sets import FeatureSources, Headline, leading_model
+from ...models.poverty.features import Features
+from ...models.poverty.training import TrainingData
+from ...planner.inputs import From, Keys, Parsed, Rows, Value
+from ...planner.steps import step
+from ...sources.rasters import band_names
+from ...sources.surveys import read_column_features, require_usable
+from ...storage.tables.poverty import CLUSTER_FEATURES, CLUSTERS, SURVEYED_CLUSTERS
+from ...study.poverty import Survey
+from ..common import StudyPlan
+from .ground import SURVEY_SCENES, ObjectsNearClusters, Sources, feature_sources, ground_sets
+from .surveys import EACH_SURVEY, ParsedSurvey
+
+
+def headline_of(survey: Survey, plan: StudyPlan) -> Headline:
+    return Headline(survey.headline or feature_sources(survey, plan).default_headline, leading_model(survey.models))
+
+
+def _own_columns(file: ParsedSurvey) -> pl.DataFrame:
+    return read_column_features(file.survey, file.table)
+
+
+def _check(survey: Survey, plan: StudyPlan) -> None:
+    for files in survey.rasters.values():
+        band_names(files)
+    headline_of(survey, plan).require_among(feature_sources(survey, plan).possible_sets, survey.key("headline"))
+
+
+@step(CLUSTERS, CLUSTER_FEATURES, over=EACH_SURVEY, after=[SURVEY_SCENES], version=2, check=_check)
+def cluster_features(
+    survey: Annotated[Survey, Keys("target", "box_km", "rasters", "min_score")],
+    clusters: Annotated[pl.DataFrame, Rows(SURVEYED_CLUSTERS)],
+    sources: Sources,
+    objects: ObjectsNearClusters,
+    own_columns: Annotated[pl.DataFrame | None, Parsed(_own_columns, when=lambda survey: survey.columns)],
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Every feature of the box around each cluster, and which clusters can be used."""
+    boxes = Boxes.around(clusters, survey.box_km)
+    sets = ground_sets(boxes, objects, survey.min_score, survey.rasters)
+    if own_columns is not None:
+        sets |= {name: Features.from_rows(own_columns.filter(feature_set=name), boxes.ids) for name in sources.columns}
+
+    clusters = sources.exclude_lacking(clusters, sets)
+    require_usable(clusters, survey, _advice(survey, sources, sets))
+    rows = [
+        features.long().with_columns(feature_set=pl.lit(name)) for name, features in sources.with_combined(sets).items()
+    ]
+    return clusters, pl.concat(rows)
+
+
+def _advice(survey: Survey, sources: FeatureSources, sets: dict[str, Features]) -> str:
+    """What may help where too many boxes are unobserved."""
+    worst = max(sources.main_sets, key=lambda name: len(sets[name].lacking()))
+    if not sets[worst].lacking() or worst in sources.columns:
+        return ""
+    advice = f"Each box is {survey.box_km:g} km wide ({survey.key('box_km')})."
+    if worst in survey.rasters:
+        setting = survey.rasters[worst].example("nodata_is_zero = true")
+        advice += f" If the raster has no data wherever it means none, set {setting}."
+    return advice
+
+
+def _training(
+    clusters: Annotated[pl.DataFrame, Rows(CLUSTERS)],
+    features: Annotated[pl.DataFrame, Rows(CLUSTER_FEATURES)],
+    box_km: Annotated[float, Value("box_km")],
+) -> TrainingData:
+    return TrainingData.of(clusters, features, box_km)
+
+
+Training = Annotated[TrainingData, From(_training)]
+PovertyLine = Annotated[float | None, Value("poverty_line")]

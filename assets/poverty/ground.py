@@ -1,0 +1,93 @@
+"""What can be measured on any ground, as inputs: a survey's objects and rasters."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+import shapely
+
+from ...core.paths import Paths
+from ...models.poverty.box_features import Boxes, ObjectSource
+from ...models.poverty.feature_sets import FeatureSources
+from ...models.poverty.features import Features, observed
+from ...planner.inputs import From, Rows, Stored, Value
+from ...planner.steps import Upstream, safe_name
+from ...sources.rasters import box_means
+from ...storage.stored import StoredRows
+from ...storage.tables.detection import COVERAGE, DETECTIONS, DETECTORS
+from ...storage.tables.lake import SCENES
+from ...study.poverty import Survey
+from ..common import StudyPlan
+from ..detection.cells import UNPLACED
+from ..detection.detections import detections
+from ..imagery.scenes import scenes_key
+from .surveys import cluster_cells, map_cells
+
+
+def feature_sources(survey: Survey, plan: StudyPlan) -> FeatureSources:
+    detectors = [detector.name for detector in plan.study.detectors_of(survey.imagery)]
+    return FeatureSources(detectors, list(survey.columns), list(survey.rasters))
+
+
+def _scene_keys(survey: Survey, plan: StudyPlan) -> list[str]:
+    return [scenes_key(plan.study.imagery[survey.imagery])] if survey.imagery else []
+
+
+def _detector_keys(survey: Survey, plan: StudyPlan) -> list[str]:
+    return [safe_name(detector.name) for detector in plan.study.detectors_of(survey.imagery)]
+
+
+def _objects_in(cells: Callable[[Survey, StudyPlan], set[str]]) -> From:
+    """Each detector's objects in some cells of the survey's imagery."""
+
+    def cell_keys(survey: Survey, plan: StudyPlan) -> list[str]:
+        if survey.imagery is None:
+            return []
+        wanted = cells(survey, plan) | {UNPLACED}
+        scanned = plan.partitions(detections, imagery=survey.imagery)
+        return [key for key, part in scanned.items() if part.subject.quadkey in wanted]
+
+    def objects(
+        detectors: Annotated[pl.DataFrame, Rows(DETECTORS, _detector_keys)],
+        found: Annotated[StoredRows, Stored(DETECTIONS, cell_keys)],
+        searched: Annotated[StoredRows, Stored(COVERAGE, cell_keys)],
+    ) -> list[ObjectSource]:
+        sources = []
+        columns = detectors.select("detector", "class_names", "parent_classes", "min_score")
+        for name, classes, parents, min_score in columns.rows():
+            outlines = searched.where(detector=name).read(["geometry"])["geometry"].drop_nulls().to_numpy()
+            sums = partial(_sum_in_boxes, found.where(detector=name))
+            sources.append(
+                ObjectSource(name, classes, parents, min_score, np.asarray(shapely.from_wkb(outlines)), sums)
+            )
+        return sources
+
+    return From(objects)
+
+
+def _sum_in_boxes(found: StoredRows, bounds: np.ndarray, min_score: float) -> pl.DataFrame:
+    boxes = pl.DataFrame(bounds, ["west", "south", "east", "north"], orient="row").with_row_index("box")
+    longest_side = float((bounds[:, 2:] - bounds[:, :2]).max())
+    return found.transform("objects_in_boxes", {"boxes": boxes}, min_score=min_score, step=longest_side * 1.001)
+
+
+SURVEY_SCENES = Upstream(SCENES, _scene_keys)
+Sources = Annotated[FeatureSources, Value("feature sets", feature_sources)]
+ObjectsNearClusters = Annotated[list[ObjectSource], _objects_in(cluster_cells)]
+ObjectsOnMap = Annotated[list[ObjectSource], _objects_in(map_cells)]
+
+
+def ground_sets(
+    boxes: Boxes, objects: list[ObjectSource], min_score: float | None, rasters: dict[str, Paths]
+) -> dict[str, Features]:
+    """The feature sets that exist anywhere: each detector's, then each raster's."""
+    sets: dict[str, Features] = {}
+    for source in objects:
+        (at_threshold,) = source.sets(boxes, [min_score or source.min_score])
+        sets |= at_threshold
+    for name, files in rasters.items():
+        means = box_means(files, boxes.bounds)
+        sets[name] = observed(boxes.ids, means.bands, means.mean, means.coverage)
+    return sets

@@ -1,0 +1,106 @@
+"""The few pixels that the report shows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+import shapely
+
+from ...core import ground
+from ...core.cells import cells_near
+from ...core.grid import Grid
+from ...models.destruction.patches import Lattice
+from ...sources.areas import read_named_areas
+from ...sources.surveys import MIN_CLUSTERS
+from ...storage.tables.detection import DETECTIONS, DETECTORS
+from ...storage.tables.poverty import SURVEYED_CLUSTERS
+from ...study.destruction import Site
+from ...study.detection import Detector
+from ...study.imagery import Imagery
+from ..common import StudyPlan
+from ..destruction.sites import image_on
+from ..detection.detections import detections
+from ..imagery.ground import mosaic_near, wanted_ground
+
+if TYPE_CHECKING:
+    from ...reports.destruction import PatchCrop
+    from ...reports.detection import SampleWindow
+    from ...reports.views import Views
+
+WINDOWS = 3
+WINDOW_PX = 320
+CROPS = 8
+CROP_PX = 120
+NEAR_CLUSTER_M = 10_000
+THROUGHOUT = 0.9
+
+
+def sample_windows(imagery: Imagery, detector: Detector, plan: StudyPlan) -> list["SampleWindow"] | None:
+    """Around objects drawn at random, so that the page does not show only the best. None if no pixel may be shown."""
+    from ...reports.detection import SampleWindow
+
+    if shapely.is_empty(public := _public_ground(imagery, plan)):
+        return None
+    keys = plan.partitions(detections, imagery=imagery.name, detector=detector.name)
+    fresh = [key for key in keys if plan.status(detections, key).is_fresh]
+    random, windows = np.random.default_rng(0), []
+    for key in np.tile(random.permutation(fresh)[: 10 * WINDOWS], WINDOWS):
+        counts = pl.col("score") >= plan.read(DETECTORS, detector=detector.name)["min_score"].item()
+        found = plan.lake.read(DETECTIONS, [key]).filter(counts)
+        found = found.filter(shapely.contains_xy(public, found["lon"].to_numpy(), found["lat"].to_numpy()))
+        if found.height and len(windows) < WINDOWS:
+            centre = found[int(random.integers(found.height))]
+            bounds = ground.square_bounds(
+                centre["lon"].to_numpy(), centre["lat"].to_numpy(), WINDOW_PX * detector.pixel_m
+            )
+            grid, (west, south, east, north) = Grid.over(bounds[0], detector.pixel_m), bounds[0]
+            cells = cells_near(ground.boxes(bounds))
+            near = plan.lake.read(DETECTIONS, [other for other in fresh if keys[other].names["cell"] in cells])
+            near = near.filter(counts, pl.col("lon").is_between(west, east), pl.col("lat").is_between(south, north))
+            outlines = map(
+                shapely.get_coordinates, grid.shapes_to_pixels(shapely.from_wkb(near["geometry"].to_numpy()))
+            )
+            rgb = mosaic_near(imagery, ground.boxes(bounds), plan).read(grid).rgb
+            windows.append(SampleWindow(rgb, list(outlines), near["class_name"].to_list()))
+    return windows
+
+
+def _public_ground(imagery: Imagery, plan: StudyPlan) -> shapely.Geometry:
+    """Where a window says nothing of any cluster. Anyone can find its place by matching it against a base map.
+
+    Imagery that lies in many patches, or under a survey, may have been bought around clusters. Of that, only the
+    districts that it covers throughout are shown.
+    """
+    imaged = shapely.union_all(wanted_ground(imagery, plan))
+    clusters = plan.read(SURVEYED_CLUSTERS).drop_nulls("lon")
+    reach = ground.square_bounds(clusters["lon"].to_numpy(), clusters["lat"].to_numpy(), NEAR_CLUSTER_M)
+    is_under_survey = plan.study.surveys_on(imagery.name) or shapely.intersects(imaged, ground.boxes(reach)).any()
+    if not is_under_survey and shapely.get_num_geometries(imaged) < MIN_CLUSTERS:
+        return shapely.box(-180, -90, 180, 90)
+    maps = [survey.map for survey in plan.study.surveys.values() if survey.map]
+    districts = np.array([area for wanted in maps for area in read_named_areas(wanted).values()], object)
+    share_imaged = shapely.area(shapely.intersection(districts, imaged)) / shapely.area(districts)
+    return shapely.union_all(districts[share_imaged >= THROUGHOUT])
+
+
+def top_crops(site: Site, views: "Views", plan: StudyPlan) -> list["PatchCrop"]:
+    """The best patch of each of several blocks, with half a patch around it."""
+    from ...reports.destruction import PatchCrop
+
+    query = """
+        SELECT patch_id, date, score, crs, grid_column, grid_row
+        FROM destruction_panel JOIN patches USING (site, patch_id)
+        WHERE site = ? AND is_destroyed
+        QUALIFY row_number() OVER (PARTITION BY block_id ORDER BY score DESC, date DESC, patch_id) = 1
+        ORDER BY score DESC, patch_id LIMIT ?
+    """
+    rows, model, crops = views.query(query, site.name, CROPS), plan.study.destruction, []
+    for patch_id, date, score, _, column, row in rows.rows():
+        grid = Lattice.of(rows, model.pixel_m * model.patch_px).grid(column, row, 1, 1, CROP_PX // 2)
+        grid = grid.window(-CROP_PX // 4, -CROP_PX // 4, CROP_PX, CROP_PX)
+        crops.append(
+            PatchCrop(
+                patch_id, date, score, *(image_on(site, day, plan).mosaic().read(grid).rgb for day in (None, date))
+            )
+        )
+    return crops

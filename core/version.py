@@ -1,0 +1,3 @@
+"""Which earthtally this is."""
+
+VERSION = "0.2.0"

@@ -1,0 +1,87 @@
+"""Scoring one site on one date: a pure function from paths to rows, which runs here or on a Dask worker."""
+
+import datetime
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ...core.grid import PixelSource
+from ...core.progress import track
+from ..devices import one_core_each
+from ..engines import MIN_TRIAL_PIXELS
+from ..engines.choice import Trial, shared_engine
+from ..engines.running import Engine
+from .model_files import load_model
+from .networks import PatchNetwork
+from .pairs import PairReader
+from .patches import NO_FOLD, Lattice, Tile
+
+TRIAL_TILES = 200
+TRIAL_FLAGS = 300
+CALIBRATION_TILES = 4
+TILES_PER_PIECE = 4
+
+
+@dataclass(frozen=True)
+class SiteScorer:
+    weights: Path
+    cache: Path
+    backend: str
+    baseline_id: str
+    """Changes whenever the baseline's pixels do."""
+    patches: pl.DataFrame
+    baseline: PixelSource
+    trial_date: PixelSource
+
+    def score(self, date: datetime.date, after: PixelSource) -> pl.DataFrame:
+        tiles, scores = self.tiles(), np.full(self.patches.height, np.nan)
+        engine = self.engine(tiles)
+        for patches, found in track(self.scores(engine, tiles, after), "Scoring tiles", len(tiles)):
+            scores[patches] = found
+        backend = pl.lit(engine.name if engine else "torch")
+        return self.patches.select("patch_id", cnn_score=scores.round(7), date=date, backend=backend)
+
+    def tiles(self) -> list[Tile]:
+        settings = _network(self.weights).settings
+        lattice = Lattice.of(self.patches, settings.pixel_m * settings.patch_px)
+        return list(lattice.tiles(self.patches, settings.input_px, settings.margin_px))
+
+    def scores(
+        self, engine: Engine | None, tiles: list[Tile], after: PixelSource
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each tile, the indices of the patches seen and their scores."""
+        network, folds = _network(self.weights), self.patches["fold"].fill_null(NO_FOLD).to_numpy()
+        reader = PairReader(network.settings, engine, self.baseline.read, self.cache / self.baseline_id)
+        return one_core_each(
+            lambda seen: (seen[0], network.score(seen[1], folds[seen[0]])), reader.pairs(tiles, after.read)
+        )
+
+    def engine(self, tiles: list[Tile]) -> Engine | None:
+        backbone = _network(self.weights).backbone
+        return backbone and shared_engine(lambda: backbone, self.cache, self.backend, self._trial(tiles))
+
+    def _trial(self, tiles: list[Tile]) -> Trial | None:
+        if self.patches.height * tiles[0].patch_px ** 2 < MIN_TRIAL_PIXELS:
+            return None
+        tiles = [tiles[index] for index in np.random.default_rng(0).permutation(len(tiles))]
+        calibration, others = tiles[:CALIBRATION_TILES], tiles[CALIBRATION_TILES:][:TRIAL_TILES]
+
+        def counts(engine: Engine) -> Iterator[np.ndarray]:
+            """The patches that score a half or more. Few tiles at a time, since their baselines are encoded first."""
+            for start in range(0, len(others), TILES_PER_PIECE):
+                found = self.scores(engine, others[start : start + TILES_PER_PIECE], self.trial_date)
+                yield np.array([sum((scores >= 0.5).sum() for _, scores in found)])
+
+        def images() -> list[np.ndarray]:
+            return [mosaic.read(tile.grid).rgb for tile in calibration for mosaic in (self.baseline, self.trial_date)]
+
+        return Trial(self.baseline_id, images, counts, TRIAL_FLAGS)
+
+
+@lru_cache(maxsize=2)
+def _network(weights: Path) -> PatchNetwork:
+    return PatchNetwork.from_state(load_model(weights, "network")["network"])

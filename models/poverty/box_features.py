@@ -1,0 +1,55 @@
+"""The features of any boxes on the ground, be they around clusters or across a map."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import shapely
+
+from ...core import ground
+from .features import Features, levels, object_sets
+
+
+@dataclass(frozen=True)
+class Boxes:
+    ids: list[str]
+    bounds: np.ndarray
+
+    @classmethod
+    def around(cls, clusters: pl.DataFrame, box_km: float) -> "Boxes":
+        """One for each cluster that has a location."""
+        located = clusters.drop_nulls("lon")
+        bounds = ground.square_bounds(located["lon"].to_numpy(), located["lat"].to_numpy(), box_km * 1000)
+        return cls(located["cluster_id"].to_list(), bounds)
+
+    @cached_property
+    def shapes(self) -> np.ndarray:
+        return ground.boxes(self.bounds)
+
+
+@dataclass(frozen=True)
+class ObjectSource:
+    """Located objects, each with a class, a score and a size, and the ground that was searched for them."""
+
+    name: str
+    classes: list[str]
+    parents: list[str | None]
+    min_score: float
+    observed: np.ndarray
+    """The outlines of the ground."""
+    sum_in_boxes: Callable[[np.ndarray, float], pl.DataFrame]
+    """Given bounds and a lowest score: the counts, confidence and size of each class in each box."""
+
+    def sets(self, boxes: Boxes, min_scores: list[float]) -> list[dict[str, Features]]:
+        """The feature sets at each threshold."""
+        coverage, by_level = self._coverage(boxes), levels(self.classes, self.parents)
+        sums = (self.sum_in_boxes(boxes.bounds, min_score) for min_score in min_scores)
+        return [object_sets(self.name, boxes.ids, each, coverage, by_level) for each in sums]
+
+    def _coverage(self, boxes: Boxes) -> np.ndarray:
+        parts, shapes = shapely.get_parts(shapely.make_valid(self.observed)), boxes.shapes
+        box, part = shapely.STRtree(parts).query(shapes, predicate="intersects")
+        seen = np.bincount(box, shapely.area(shapely.intersection(shapes[box], parts[part])), len(shapes))
+        return (seen / shapely.area(shapes)).round(6).clip(0, 1)

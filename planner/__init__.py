@@ -1,0 +1,1 @@
+"""Fingerprints, staleness and running. Nothing here knows what a study is about."""
