@@ -37,7 +37,8 @@ def run_study(plan: StudyPlan, only: list[str], force: bool = False) -> None:
     if late or failures:
         failures = failures or [f"{step.name} [{key}]: {plan.status(step, key).reason}" for step, key in late[:1]]
         summary = f"{len(late)} partitions are not up to date. `earthtally status` lists them."
-        raise RunFailedError([plan.shareable(line) for line in failures[:MAX_ERRORS_SHOWN]], summary)
+        lines = [plan.shareable(line) for line in failures[:MAX_ERRORS_SHOWN]]
+        raise RunFailedError(lines, summary if late else "The earlier results are kept, and are up to date.")
     if not only and (faults := faults_of_own_views(plan.lake)):
         raise RunFailedError(faults, "Every table is up to date.")
     if has_work:

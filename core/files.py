@@ -38,14 +38,14 @@ def atomic_write(
     """A path to write to, which replaces `path` only if the block ends well. No glob for its suffix matches it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     suffix = path.suffix if keep_suffix else ""
-    aside = path.with_name(f".{uuid.uuid4().hex}.partial{suffix}")
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial{suffix}")
     try:
-        yield aside
-        with aside.open("r+b") as file:  # Windows flushes only a file that is open for writing.
+        yield draft
+        with draft.open("r+b") as file:  # Windows flushes only a file that is open for writing.
             os.fsync(file.fileno())
-        replace(aside, path)
+        replace(draft, path)
     finally:
-        aside.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def replace_when_unread(source: Path, target: Path) -> None:
@@ -80,8 +80,8 @@ def read_note(path: Path) -> dict[str, Any]:
 
 
 def write_note(path: Path, note: dict[str, Any]) -> None:
-    with atomic_write(path) as aside:
-        aside.write_text(json.dumps(note), encoding="utf-8")
+    with atomic_write(path) as draft:
+        draft.write_text(json.dumps(note), encoding="utf-8")
 
 
 def signature(stat: os.stat_result) -> str:

@@ -34,8 +34,8 @@ def open_instance(lakehouse: Lakehouse) -> dg.DagsterInstance:
     with lake.lock("dagster"):  # Two processes that create its databases at once would trip over each other.
         _retire_damaged_history(lake)
         if not settings.exists() or not settings.read_bytes().strip(b"\0"):
-            with atomic_write(settings) as aside:
-                aside.write_bytes(Path(__file__).with_name("dagster.yaml").read_bytes())
+            with atomic_write(settings) as draft:
+                draft.write_bytes(Path(__file__).with_name("dagster.yaml").read_bytes())
         try:
             instance = dg.DagsterInstance.from_config(str(home_of(lake)))
         except Exception as error:  # A user's own settings may name a missing package, variable or server.

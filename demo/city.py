@@ -36,7 +36,8 @@ def write_city(folder: Path, random: np.random.Generator, across: int = 40) -> N
     for index, date in enumerate(DATES):
         for house in np.flatnonzero(fell == index):
             draw_rubble(rgb, houses[house], random)
-        seen = np.roll(rgb, random.integers(-2, 3, 2) * bool(index), (0, 1)) * random.uniform(0.85, 1.1)
+        shift = random.integers(-2, 3, 2)
+        seen = np.roll(rgb, shift if index else (0, 0), (0, 1)) * random.uniform(0.85, 1.1)
         seen = seen + random.normal(0, 3, (*rgb.shape[:2], 1))
         write_raster(folder / f"images/{date}.tif", grid, seen.clip(1, 254).astype(np.uint8))
 

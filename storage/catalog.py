@@ -62,10 +62,10 @@ def refresh_catalog(lake: Lake) -> None:
     if lake.catalog.exists():
         if read_note(note) == {"views": views_digest, "file": signature(lake.catalog.stat())}:
             return
-        if _holds_users_work(lake):
+        if _holds_users_work(lake, {view.name for view in wanted}):
             make_way(lake.catalog)
     # Built elsewhere, since DuckDB cannot write in a folder with a "?" in its name.
-    with tempfile.TemporaryDirectory() as folder, atomic_write(lake.catalog, replace=_swap_in_read_only) as aside:
+    with tempfile.TemporaryDirectory() as folder, atomic_write(lake.catalog, replace=_swap_in_read_only) as draft:
         try:
             with open_database(lake) as database:
                 database.execute(f"ATTACH {literal(f'{folder}/lake')} AS lake (STORAGE_VERSION 'v1.2.0'); USE lake")
@@ -74,28 +74,30 @@ def refresh_catalog(lake: Lake) -> None:
                 database.execute("CHECKPOINT")
         except duckdb.Error as error:
             raise EarthtallyError(f"{lake.catalog} cannot be written. ({one_line(error)})") from None
-        shutil.copyfile(Path(folder, "lake"), aside)
+        shutil.copyfile(Path(folder, "lake"), draft)
     write_note(note, {"views": views_digest, "file": signature(lake.catalog.stat())})
 
 
-def _holds_users_work(lake: Lake) -> bool:
-    """Every view that we make has a comment."""
+def _holds_users_work(lake: Lake, ours: set[str]) -> bool:
+    """A view that has left the study is ours too: it has a comment, in a catalog that we made."""
     query = """
         SELECT table_name FROM duckdb_tables() WHERE database_name = 'old'
-        UNION ALL SELECT view_name FROM duckdb_views() WHERE database_name = 'old' AND NOT internal
-            AND comment IS NULL
+        UNION ALL
+        SELECT view_name FROM duckdb_views() WHERE database_name = 'old' AND NOT internal AND (
+            comment IS NULL OR NOT EXISTS (FROM duckdb_schemas() WHERE database_name = 'old' AND schema_name ^@ 'home_')
+        )
     """
     with suppress(duckdb.Error), open_database(lake) as database:  # One that cannot be opened is damaged.
         database.execute(f"ATTACH {literal(str(lake.catalog))} AS old (READ_ONLY)")
-        return bool(database.sql(query).fetchall())
+        return any(name not in ours for (name,) in database.sql(query).fetchall())
     return False
 
 
-def _swap_in_read_only(aside: Path, catalog: Path) -> None:
+def _swap_in_read_only(draft: Path, catalog: Path) -> None:
     """Read-only, so that no client locks the others out. Windows can replace only a file that is writable."""
     with suppress(FileNotFoundError):
         catalog.chmod(0o644)
-    replace_patiently(aside, catalog)
+    replace_patiently(draft, catalog)
     catalog.chmod(0o444)
 
 

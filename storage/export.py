@@ -36,18 +36,18 @@ def export_rows(rows: duckdb.DuckDBPyRelation, file: Path) -> int:
 
 
 def _export(rows: duckdb.DuckDBPyRelation, file: Path, suffix: str) -> int:
-    with atomic_write(file, keep_suffix=True) as aside:
+    with atomic_write(file, keep_suffix=True) as draft:
         if suffix == ".csv":
-            with aside.open("wb") as out:
+            with draft.open("wb") as out:
                 return write_csv(rows, out, for_spreadsheet=True)
         if suffix == ".xlsx":
-            return _write_excel(rows, aside)
+            return _write_excel(rows, draft)
         frame = _with_geometry(rows.pl())
         if suffix in DRIVERS:
-            _write_vector(frame, aside, file)
+            _write_vector(frame, draft, file)
         else:
             metadata = {"geo": json.dumps(GEOPARQUET)} if "geometry" in frame.columns else None
-            pq.write_table(_arrow(frame).replace_schema_metadata(metadata), aside, compression="zstd")
+            pq.write_table(_arrow(frame).replace_schema_metadata(metadata), draft, compression="zstd")
         return frame.height
 
 
@@ -106,7 +106,7 @@ def _arrow(frame: pl.DataFrame) -> pa.Table:
     return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
-def _write_vector(frame: pl.DataFrame, aside: Path, file: Path) -> None:
+def _write_vector(frame: pl.DataFrame, draft: Path, file: Path) -> None:
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -120,14 +120,14 @@ def _write_vector(frame: pl.DataFrame, aside: Path, file: Path) -> None:
     }
     try:
         with tempfile.TemporaryDirectory() as folder:  # pyogrio cuts a path at a "!".
-            draft, rows = Path(folder, aside.name), _arrow(_flat(frame, keep="geometry"))
+            draft, rows = Path(folder, draft.name), _arrow(_flat(frame, keep="geometry"))
             pyogrio.write_arrow(rows, draft, driver=DRIVERS[file.suffix.lower()], **options)
-            shutil.copyfile(draft, aside)
+            shutil.copyfile(draft, draft)
     except (DataLayerError, DataSourceError) as error:
         raise EarthtallyError(f"{file.name} could not be written: {error}") from None
 
 
-def _write_excel(rows: duckdb.DuckDBPyRelation, aside: Path) -> int:
+def _write_excel(rows: duckdb.DuckDBPyRelation, draft: Path) -> int:
     frame = rows.limit(EXCEL_ROWS + 1).pl()
     if frame.height > EXCEL_ROWS:
         raise EarthtallyError(f"A sheet holds at most {EXCEL_ROWS:,} rows. Export to .csv or .parquet.")
@@ -136,7 +136,7 @@ def _write_excel(rows: duckdb.DuckDBPyRelation, aside: Path) -> int:
         if (column.str.len_chars() > EXCEL_CELL).any():
             raise EarthtallyError(f'"{column.name}" is too long for a cell. Leave it out, or export to another format.')
     options = {"nan_inf_to_errors": True, "default_date_format": "yyyy-mm-dd", "remove_timezone": True}
-    with Workbook(aside, options | {"constant_memory": True}) as book:
+    with Workbook(draft, options | {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         # Left to itself, `write` makes formulas of text that starts with = or {=, and links of addresses.

@@ -157,8 +157,8 @@ class Lake:
         assert stamp.key
         with ExitStack() as renames:
             for table, frame in reversed(list(rows.items())):
-                aside = renames.enter_context(atomic_write(self.path(table, stamp.key), replace=replace_when_unread))
-                write_stamped(table.as_stored(frame.to_arrow()), aside, stamp)
+                draft = renames.enter_context(atomic_write(self.path(table, stamp.key), replace=replace_when_unread))
+                write_stamped(table.as_stored(frame.to_arrow()), draft, stamp)
 
     def restamp(self, tables: Sequence[Table], key: str, inputs: dict[str, str]) -> None:
         """Change part of what a partition says that it was made from. Its rows stay as they are."""
@@ -171,8 +171,8 @@ class Lake:
         for table in reversed(tables):
             path, stamp = self.path(table, key), self.folder(table).stamp(key)
             if stay_visible and stamp:
-                with atomic_write(self._aside(table, key, stamp.inputs)) as aside:
-                    shutil.copyfile(path, aside)
+                with atomic_write(self._aside(table, key, stamp.inputs)) as draft:
+                    shutil.copyfile(path, draft)
             elif not stay_visible and path.exists():
                 kept = self._aside(table, key, stamp.inputs if stamp else {"damaged": signature(path.stat())})
                 kept.parent.mkdir(parents=True, exist_ok=True)
@@ -235,5 +235,5 @@ def write_no_rows(schema: pa.Schema, folder: StampedFolder) -> None:
     """Unless it is there, intact and with today's columns."""
     stamp = Stamp({}, digest(schema.names), NO_ROWS)
     if folder.stamp(NO_ROWS) != stamp:
-        with atomic_write(folder.file(NO_ROWS), replace=replace_when_unread) as aside:
-            write_stamped(schema.empty_table(), aside, stamp)
+        with atomic_write(folder.file(NO_ROWS), replace=replace_when_unread) as draft:
+            write_stamped(schema.empty_table(), draft, stamp)

@@ -24,5 +24,5 @@ def add_new_columns(table: Table, folder: StampedFolder) -> None:
                 rows[field.name] if field.name in rows.column_names else pa.nulls(len(rows), field.type)
                 for field in table.schema
             ]
-            with atomic_write(folder.file(key), replace=replace_when_unread) as aside:
-                write_stamped(table.as_stored(pa.table(columns, schema=table.schema)), aside, stamp)
+            with atomic_write(folder.file(key), replace=replace_when_unread) as draft:
+                write_stamped(table.as_stored(pa.table(columns, schema=table.schema)), draft, stamp)

@@ -101,8 +101,8 @@ def pack(lake: Lake) -> None:
     manifest = _manifest(lake, regions)
     if lake.pack_folder(MANIFEST).stamp(MANIFEST) != manifest:
         rows = pa.table([list(manifest.inputs), list(manifest.inputs.values())], schema=MANIFEST_SCHEMA)
-        with atomic_write(manifest_file(lake), replace=replace_when_unread) as aside:
-            write_stamped(rows, aside, manifest)
+        with atomic_write(manifest_file(lake), replace=replace_when_unread) as draft:
+            write_stamped(rows, draft, manifest)
     for name in [name for name, region in regions.items() if not region.wanted]:
         for table in reversed(PACKED):
             lake.pack_folder(table.name).file(name).unlink(missing_ok=True)
@@ -136,7 +136,7 @@ def _write(lake: Lake, name: str, region: Region) -> None:
     with ExitStack() as renames, open_database(lake, memory_limit=WORKING_MEMORY) as database:
         for table in reversed(PACKED):
             old = lake.pack_folder(table.name).file(name)
-            aside = renames.enter_context(atomic_write(old, replace=replace_when_unread))
+            draft = renames.enter_context(atomic_write(old, replace=replace_when_unread))
             files = [glob.escape(str(lake.path(table, key))) for key in [NO_ROWS, *sorted(region.whole)]]
             rows, values = "FROM read_parquet($files, hive_partitioning = false)", {"files": files, "footer": footer}
             if region.rescued:
@@ -144,7 +144,7 @@ def _write(lake: Lake, name: str, region: Region) -> None:
                 values |= {"old": glob.escape(str(old)), "cells": [key.rpartition(".")[2] for key in region.rescued]}
             try:
                 options = "FORMAT parquet, COMPRESSION zstd, KV_METADATA $footer"
-                database.execute(f"COPY ({rows}) TO $aside ({options})", values | {"aside": str(aside)})
+                database.execute(f"COPY ({rows}) TO $draft ({options})", values | {"draft": str(draft)})
             except duckdb.Error as error:
                 raise EarthtallyError(f"{lake.name_of(old)} cannot be written. ({one_line(error)})") from None
-            fill_in_checksum(aside)
+            fill_in_checksum(draft)

@@ -54,8 +54,12 @@ def test_own_views_answer_everywhere_in_any_order_and_follow_edits(study):
     (study / "Z_rich.sql").write_text("CREATE OR REPLACE VIEW z_rich AS FROM clusters")
     assert earthtally.connect(study / "lake").sql(count).fetchall() == [(40,)]
     cli("export", count, "out.csv", cwd=study)
-    assert (study / "out.csv").read_text() == "n\n40\n" and not list(study.glob("lake/*yours*"))
+    assert (study / "out.csv").read_text() == "n\n40\n"
+    (study / "extra.sql").write_text("SELECT 1")
     earthtally.open_study(study).status()
+    (study / "extra.sql").unlink()
+    earthtally.open_study(study).status()
+    assert not list(study.glob("lake/*yours*"))
     shutil.move(study / "lake", study.parent)
     shutil.rmtree(study)
     assert query(study.parent, count).item() == 40

@@ -66,7 +66,10 @@ def test_no_cluster_can_be_recovered_from_the_report_or_the_logs(tmp_path, weigh
     shared = []
     for cells_east in (0, 3):
         study = bought_around_clusters(tmp_path / str(cells_east), weights, cells_east)
-        page, said = study / "lake/report.html", [cli("run", "--only", "poverty_map", cwd=study).stderr]
+        page, said = (
+            study / "lake/report.html",
+            [cli("run", "--only", "poverty_map", "poverty_scores", cwd=study).stderr],
+        )
         cli("report", cwd=study)
         assert query(study, "SELECT count(predicted) FROM poverty_map").item() > 30
         said.append(page.read_text(encoding="utf-8"))
@@ -114,13 +117,13 @@ def test_a_report_of_stale_or_no_results_says_so(tmp_path):
     assert "out of date" in page and "table changed" in page and "(linear, on the features own) explains" in page
 
 
-def test_the_test_of_recovery_fails_when_the_page_shows_the_imagery(tmp_path, weights, monkeypatch):
+def test_the_test_of_recovery_fails_when_the_page_shows_the_imagery_or_its_boxes(tmp_path, weights, monkeypatch):
     monkeypatch.setattr(pixels, "_public_ground", lambda *_: shapely.box(-180, -90, 180, 90))
     monkeypatch.setattr(poverty, "MIN_SHARE_MAPPED", 0)
     pages = []
     for cells_east in (0, 3):
         study = bought_around_clusters(tmp_path / str(cells_east), weights, cells_east)
-        open_study(study).run("poverty_map")
+        open_study(study).run(["poverty_map", "poverty_scores"])
         write_report(contents_of(plan_of(study)))
         pages.append((study / "lake/report.html").read_text(encoding="utf-8"))
     assert pages[0] != pages[1] and "Sample windows" in pages[0]
