@@ -67,9 +67,17 @@ def regions_of(lake: Lake) -> dict[str, Region]:
 def lost_rows(lake: Lake, keys: set[str]) -> str | None:
     """Why the views cannot do without some broken cells. They can if those were being written for the first time."""
     for key in sorted(keys):
-        objects = lake.path(PACKED[0], key)
-        if fault := lake.fault(PACKED, key) or (not objects.exists() and f"{lake.name_of(objects)} is missing"):
+        if fault := lake.fault(PACKED, key) or _half_written(lake, key):
             return f"{fault}. Make it again with `earthtally run`."
+    return None
+
+
+def _half_written(lake: Lake, key: str) -> str | None:
+    objects, coverage = (lake.path(table, key) for table in PACKED)
+    if not objects.exists():
+        return f"{lake.name_of(objects)} is missing"
+    if coverage.exists():
+        return f"{lake.name_of(coverage)} is damaged, as a run was killed while replacing it"
     return None
 
 
