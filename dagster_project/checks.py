@@ -38,9 +38,10 @@ def run_checks(
     verdicts |= {(table, DECLARATION_CHECK): _declaration(table, keys, plan) for table in step.tables}
     for warning in step.warnings:
         every = plan.lake.folder(warning.table).listing().intact
-        count = plan.lake.read(warning.table, every).filter(warning.rows).height
-        if count:
-            log.warning("%s: %d %s", warning.table.name, count, warning.message)
+        counts = {key: plan.lake.read(warning.table, [key]).filter(warning.rows).height for key in every}
+        for key in filter(counts.get, keys):
+            log.warning("%s [%s]: %d %s", warning.table.name, key, counts[key], warning.message)
+        count = sum(counts.values())
         verdicts[warning.table, warning.name] = Verdict(
             not count, f"{count} {warning.message}", dg.AssetCheckSeverity.WARN
         )
