@@ -120,9 +120,9 @@ def _write_vector(frame: pl.DataFrame, draft: Path, file: Path) -> None:
     }
     try:
         with tempfile.TemporaryDirectory() as folder:  # pyogrio cuts a path at a "!".
-            draft, rows = Path(folder, draft.name), _arrow(_flat(frame, keep="geometry"))
-            pyogrio.write_arrow(rows, draft, driver=DRIVERS[file.suffix.lower()], **options)
-            shutil.copyfile(draft, draft)
+            scratch, rows = Path(folder, draft.name), _arrow(_flat(frame, keep="geometry"))
+            pyogrio.write_arrow(rows, scratch, driver=DRIVERS[file.suffix.lower()], **options)
+            shutil.copyfile(scratch, draft)
     except (DataLayerError, DataSourceError) as error:
         raise EarthtallyError(f"{file.name} could not be written: {error}") from None
 
