@@ -20,6 +20,7 @@ from ..assets.own_views import may_have_views, refresh_own_views
 from ..core.errors import EarthtallyError
 from ..core.locations import locate
 from ..storage.catalog import connect, open_lake, refresh_catalog
+from ..storage.derived_views import first_line
 from ..storage.export import write_csv
 from ..storage.lake import Lake
 
@@ -62,7 +63,7 @@ def relation(database: duckdb.DuckDBPyConnection, query: str) -> Iterator[duckdb
         rows = database.sql(query)
         yield database.sql("SELECT true AS success") if rows is None else rows
     except duckdb.Error as error:
-        raise EarthtallyError(str(error).partition("\nLINE")[0]) from None
+        raise EarthtallyError(first_line(error)) from None
 
 
 def _only_changes_the_session(database: duckdb.DuckDBPyConnection, query: str) -> bool:

@@ -62,7 +62,7 @@ def build_sensor(lakehouse: Lakehouse, jobs: Sequence[Any], loaded: StudyPlan) -
             return dg.SensorResult(run_requests=requests)
         if sweep and not any(status.waiting is Waiting.SETTLING for _, _, status in plan.statuses()):
             context.update_cursor(sweep)
-        return dg.SkipReason("; ".join(_late(plan)[:3]) or "Everything is fresh.")
+        return dg.SkipReason("; ".join(_late(plan, 3)) or "Everything is fresh.")
 
     return new_files
 
@@ -72,7 +72,7 @@ def build_schedule(lakehouse: Lakehouse, schedule: Schedule) -> dg.ScheduleDefin
 
     @dg.op(name=lakehouse.name("list_work"))
     def list_work(context: dg.OpExecutionContext) -> None:
-        for line in _late(lakehouse.plan(is_tick=True))[:100]:
+        for line in _late(lakehouse.plan(is_tick=True), 100):
             context.log.info(line)
 
     @dg.job(
@@ -93,11 +93,13 @@ def build_schedule(lakehouse: Lakehouse, schedule: Schedule) -> dg.ScheduleDefin
     )
 
 
-def _late(plan: StudyPlan) -> list[str]:
-    """A line for each partition that is not fresh, failures first."""
+def _late(plan: StudyPlan, most: int) -> list[str]:
+    """A line for each of the first partitions that are not fresh, failures first."""
     late = [(step, key, status) for step, key, status in plan.statuses() if not status.is_fresh]
     late.sort(key=lambda each: each[2].state is not State.FAILED)
-    return [plan.shareable(f"{step.name} [{key}] is {status.state}: {status.reason}") for step, key, status in late]
+    return [
+        plan.shareable(f"{step.name} [{key}] is {status.state}: {status.reason}") for step, key, status in late[:most]
+    ]
 
 
 def _ready_runs(lakehouse: Lakehouse, plan: StudyPlan, instance: dg.DagsterInstance) -> list[dg.RunRequest]:

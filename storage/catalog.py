@@ -38,9 +38,8 @@ def open_lake(lake: Lake) -> Lake:
 def connect(lake: Path | str | Lake) -> duckdb.DuckDBPyConnection:
     """A DuckDB connection with every view of the lake. It holds no lock, and sees new results as they land."""
     lake = open_lake(lake if isinstance(lake, Lake) else Lake(lake))
-    has_packs = catch_up(lake)
     database = open_database(lake)
-    _create(database, _all_views(lake, table_views.from_packs if has_packs else table_views.from_cells))
+    _create(database, _current_views(lake))
     return database
 
 
@@ -118,7 +117,13 @@ def faults_of_own_views(lake: Lake) -> list[str]:
     if not read_own_views(lake):
         return []
     with open_database(lake) as database:
-        return _create(database, _all_views(lake, table_views.from_packs if catch_up(lake) else table_views.from_cells))
+        return _create(database, _current_views(lake))
+
+
+def _current_views(lake: Lake) -> list[View]:
+    """Over the packs where they can be brought up to date, and else over the cells."""
+    has_packs = catch_up(lake)
+    return _all_views(lake, table_views.from_packs if has_packs else table_views.from_cells)
 
 
 def _all_views(lake: Lake, of_cells: Callable[[Lake, Table], str]) -> list[View]:
