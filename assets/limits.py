@@ -37,6 +37,7 @@ def _read_whole(study: Study) -> list[Paths]:
     found: list[Paths | None] = [audit.table for audit in study.audits.values()]
     for survey in study.surveys.values():
         found += [survey.table, survey.locations and survey.locations.file]
+        found.append(survey.map and survey.map.points and survey.map.points.file)
     for detector in study.detectors.values():
         found += [labelled.labels for labelled in (detector.train, detector.test) if labelled]
     for site in study.sites.values():

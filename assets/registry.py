@@ -23,10 +23,10 @@ from .limits import refuse_past_limits
 from .own_views import keep_own_views
 from .ownership import as_owner, claim_lake
 from .poverty.baselines import baseline_predictions
-from .poverty.cluster_features import cluster_features
+from .poverty.cluster_features import cluster_features, cluster_surroundings
 from .poverty.maps import poverty_map
 from .poverty.predictions import loocv_predictions, poverty_scores, shap_interactions, threshold_sweep
-from .poverty.surveys import surveyed_clusters
+from .poverty.surveys import survey_columns, surveyed_clusters
 from .report.page import report_after
 from .upgrade import upgrade_stamps
 
@@ -35,7 +35,9 @@ GROUPS: dict[str, list[Step[Any]]] = {
     "detection": [detectors, detector_scores, detections],
     "poverty": [
         surveyed_clusters,
+        survey_columns,
         cluster_features,
+        cluster_surroundings,
         baseline_predictions,
         loocv_predictions,
         poverty_scores,
@@ -67,7 +69,8 @@ READERS: dict[str, list[Step[Any]]] = {
     "detectors.*.test.*": [detector_scores],
     "detectors.*": [detectors],
     "surveys.*.map.*": [poverty_map],
-    "surveys.*.rasters.*": [cluster_features, poverty_map],
+    "surveys.*.rasters.*": [cluster_features, cluster_surroundings, poverty_map],
+    "surveys.*.table": [surveyed_clusters, survey_columns],
     "surveys.*": [surveyed_clusters],
     "audits.*": [audit_predictions, matched_pairs],
     "sites.*.images": [scenes],

@@ -9,14 +9,15 @@ from ..models.poverty.target import Target
 from ..planner.steps import WHOLE_STUDY, Step, Subject
 from ..sources.labels import read_labels
 from ..sources.scene_index import how_it_is_read
+from ..storage.stamps import digest
 from ..storage.tables.destruction import PATCH_NETWORKS
-from ..storage.tables.poverty import CLUSTERS
 from ..study.detection import Detector
 from ..study.poverty import Survey
 from .common import StudyPlan
 from .destruction.patch_networks import patch_networks
 from .detection.detectors import detectors
-from .poverty.baselines import baseline_predictions
+from .poverty.baselines import baseline_predictions, fingerprint_clusters, usable_clusters
+from .poverty.cluster_features import cluster_features
 
 OLDER_CODE = {"code": "0"}
 
@@ -25,6 +26,7 @@ def upgrade_stamps(plan: StudyPlan) -> None:
     _outdate(detectors, _labels_were_misread, plan)
     _outdate(baseline_predictions, _target_was_misread, plan)
     _record_patch_sizes(plan)
+    _record_clusters(plan)
 
 
 def _outdate(step: Step[Subject], was_misread: Callable[[Subject, StudyPlan], bool], plan: StudyPlan) -> None:
@@ -43,10 +45,16 @@ def _labels_were_misread(detector: Detector, _: StudyPlan) -> bool:
 
 
 def _target_was_misread(survey: Survey, plan: StudyPlan) -> bool:
-    if not survey.baselines:
-        return False
-    clusters = plan.read(CLUSTERS, survey=survey.name)
-    return Target(clusters.filter(clusters["excluded"].is_null())["target"].to_numpy()).is_floored
+    return bool(survey.baselines) and Target(usable_clusters(survey, plan)["target"].to_numpy()).is_floored
+
+
+def _record_clusters(plan: StudyPlan) -> None:
+    """Format 1 tied the baselines to the clusters' features too, which they never read."""
+    for key, partition in plan.partitions(baseline_predictions).items():
+        stamp, features = plan.lake.stamp(baseline_predictions.tables, key), plan.stamp(cluster_features, key)
+        if stamp and features and stamp.inputs.get(cluster_features.name) == digest([features.content]):
+            clusters = plan.hashes.digests(fingerprint_clusters(usable_clusters(partition.subject, plan)))
+            plan.lake.restamp(baseline_predictions.tables, key, {**clusters, cluster_features.name: None})
 
 
 def _record_patch_sizes(plan: StudyPlan) -> None:

@@ -71,3 +71,9 @@ def unbroken(lon: np.ndarray) -> np.ndarray:
     """Longitudes that keep neighbours together: a set astride the antimeridian is shifted to 0..360."""
     shifted = lon % 360
     return shifted if np.ptp(shifted) < np.ptp(lon) - 1 else lon
+
+
+def in_space(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """Rows of x, y and z in metres, on a sphere. Straight lines between them serve as distances anywhere."""
+    across, up = np.radians(lon), np.radians(lat)
+    return RADIUS_M * np.stack([np.cos(up) * np.cos(across), np.cos(up) * np.sin(across), np.sin(up)], axis=-1)

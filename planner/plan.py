@@ -174,7 +174,7 @@ class Plan(Generic[Study]):
         """Raises unless all those partitions are fresh."""
 
         def of_fresh() -> str:
-            self._require_fresh(step, keys)
+            self.require_fresh(step, keys)
             return digest([stamp.content for key in keys if (stamp := self.stamp(step, key))])
 
         return self.once((step, tuple(keys)), of_fresh)
@@ -207,7 +207,7 @@ class Plan(Generic[Study]):
 
         try:
             for upstream in step.after:
-                self._require_fresh(self.writers[upstream.table], self.needs(upstream, work.partition))
+                self.require_fresh(self.writers[upstream.table], self.needs(upstream, work.partition))
         except NotYetError as error:
             return Status(outdated, reason, waiting=error.waiting, upstream=error.upstream)
 
@@ -235,7 +235,7 @@ class Plan(Generic[Study]):
             raise ValueError(f'{step.name} has two inputs named "{min(clash)}"')
         return fingerprint | settings
 
-    def _require_fresh(self, step: Step[Any], keys: Sequence[str]) -> None:
+    def require_fresh(self, step: Step[Any], keys: Sequence[str]) -> None:
         for key in keys:
             status = self.status(step, key)
             if not status.is_fresh:

@@ -1,12 +1,12 @@
 """The named areas of a poverty map."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import polars as pl
 import shapely
 
+from ..core.areas import NamedAreas
 from ..core.errors import EarthtallyError, listed
 from ..study.poverty import Map
 from .table_files import located
@@ -19,17 +19,15 @@ TOUCHING_DEGREES = 1e-3
 OF_EACH_POLYGON = re.compile(r"^(f?id|objectid.*|ogc_fid)$|area|leng|perim|km|^geometry\.", re.IGNORECASE)
 
 
-def read_named_areas(wanted: Map) -> dict[str, shapely.Geometry]:
-    """Polygons that share an id, or else a name, are one area. Two areas with one name are told apart by their ids."""
+def read_named_areas(wanted: Map) -> NamedAreas:
+    """Polygons that share an id, or else a name, are one area."""
+    assert wanted.area
     keys, others, found = [], [], []
     for path in wanted.area.all():
         attributes, shapes = read_polygons(path, wanted.area, wanted.id or wanted.name)
         if len(shapes):
             table = Table(path.name, located(attributes, shapes), wanted.area)
-            ids, names = (_column(table, wanted, field) for field in ("id", "name"))
-            keys += zip(
-                ids or names or [WHOLE_AREA] * len(shapes), names or ids or [WHOLE_AREA] * len(shapes), strict=True
-            )
+            keys += ids_and_names(table, wanted)
             others.append(table.cells.select(name for name in table.cells.columns if not OF_EACH_POLYGON.search(name)))
             found += list(shapes)
     if not found:
@@ -43,12 +41,17 @@ def read_named_areas(wanted: Map) -> dict[str, shapely.Geometry]:
         _require_one_area_each(members, shapes, pl.concat(others, how="diagonal"), wanted)
 
     names = {key: keys[own[0]][1] for key, own in members.items()}
-    uses = Counter(names.values())
     outlines = {key: shapely.union_all(shapes[own]) for key, own in members.items()}
     if flat := [names[key] for key, outline in outlines.items() if not shapely.area(outline) > 0]:
         raise EarthtallyError(f'The outline of "{flat[0]}" encloses no ground. Mend or delete it ({wanted.area.key}).')
-    shown = {key: name if uses[name] == 1 else f"{name} ({key})" for key, name in names.items()}
-    return {shown[key]: outlines[key] for key in sorted(members, key=shown.__getitem__)}
+    return NamedAreas.of(names, outlines)
+
+
+def ids_and_names(table: Table, wanted: Map) -> list[tuple[str, str]]:
+    """Of each row's area. Either stands in for the other."""
+    ids, names = (_column(table, wanted, field) for field in ("id", "name"))
+    whole = [WHOLE_AREA] * table.cells.height
+    return list(zip(ids or names or whole, names or ids or whole, strict=True))
 
 
 def _column(table: Table, wanted: Map, field: str) -> list[str] | None:
@@ -84,7 +87,7 @@ def _require_one_area_each(
         if not is_one:
             columns = f" ({listed(differing)})" if differing else ""
             raise EarthtallyError(
-                f'{len(own)} polygons of {wanted.area.key} are called "{name}", and may be different areas. Set '
+                f'{len(own)} polygons of {wanted.key("area")} are called "{name}", and may be different areas. Set '
                 f'{wanted.key("id")} to a column that tells them apart{columns}, or to "{wanted.name}" if they are one.'
             )
 

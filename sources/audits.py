@@ -13,7 +13,7 @@ from ..study.poverty import Survey
 from . import groups
 from .groups import Membership
 from .layout import Wanted, named
-from .surveys import cluster_means, read_clusters, read_survey_table
+from .surveys import cluster_ids, cluster_means, read_clusters, read_survey_table
 from .tables import DHS_FIX_SOURCE, USUAL_LAT, USUAL_LON, Table, place_columns
 
 
@@ -105,20 +105,21 @@ class Places:
         column = self.table.column(name, self.audit.key(field))
         codes = set(self.table.text(column).drop_nulls().unique())
         if len(codes) > 2 and codes <= self.table.contents.labels.get(column, {}).keys():
-            ids = self.table.cells[self._id_column]
-            return pl.DataFrame([ids, self.table.text(column)]).drop_nulls().n_unique() <= ids.n_unique()
+            ids = self._ids
+            return pl.DataFrame({"id": ids, "code": self.table.text(column)}).drop_nulls().n_unique() <= ids.n_unique()
         return self.table.holds_words(column)
 
     @property
-    def _id_column(self) -> str:
-        return self.table.column(self.audit.id or (self.survey.id if self.survey else None), self.audit.key("id"))
+    def _ids(self) -> pl.Series:
+        names = self.survey.id if self.survey and not self.audit.id else [self.audit.id or ""]
+        return cluster_ids(self.table, names, self.audit.key("id"))
 
     @property
     def _has_households(self) -> bool:
         return bool(self.survey and self.survey.households and not self.audit.table)
 
     def _per_place(self, values: pl.Series, column: str) -> pl.Series:
-        rows = pl.DataFrame({"cluster_id": self.table.ids(self._id_column), "value": values})
+        rows = pl.DataFrame({"cluster_id": self._ids, "value": values})
         if self._has_households:
             rows = rows.drop_nulls().unique()
             if (mixed := rows.filter(pl.col("cluster_id").is_duplicated())["cluster_id"]).len():

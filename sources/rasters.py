@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
+import polars as pl
 import shapely
 
 from ..core import ground
@@ -12,11 +14,14 @@ from ..core.errors import EarthtallyError
 from ..core.grid import Grid
 from ..core.paths import Paths
 from ..core.progress import warn_once
+from ..core.zonal import sums_inside
 from .codes import blanked, extremes, fills_among
 from .measurements import Span, Tile, gaps_are_zero, tiles_of
 from .raster_files import Raster
 
-STRIP_VALUES = 2**23
+WINDOW_VALUES = 2**20
+DIGITS = 10
+NOISE_PIXELS = 1e-9
 OF_DENSITY = re.compile(r"_pd_|gpw.*density", re.IGNORECASE)
 
 
@@ -28,10 +33,14 @@ class BoxSums:
     total: np.ndarray
     pixels: np.ndarray
     coverage: np.ndarray
+    moments: np.ndarray
+    """Boxes × 2: the first band's total times its mean longitude and latitude, where that was asked for."""
 
     @property
     def mean(self) -> np.ndarray:
-        return self.total / np.where(self.pixels > 0, self.pixels, np.nan)
+        """Rounded, so that boxes over equal pixels tie, whatever the order of the sums."""
+        means = self.total / np.where(self.pixels > 0, self.pixels, np.nan)
+        return pl.Series(means.ravel()).round_sig_figs(DIGITS).to_numpy().reshape(means.shape)
 
 
 @dataclass
@@ -87,14 +96,17 @@ def box_means(paths: Paths, bounds: np.ndarray) -> BoxSums:
     return _sums(_Reader(tiles), ground.boxes(bounds), gaps_are_zero(tiles))
 
 
-def count_people(paths: Paths, shapes: np.ndarray) -> np.ndarray:
-    """NaN for a shape in which the raster has no value."""
-    sums = _sums(_Reader(population_tiles(paths), is_never_negative=True), shapes, bool(paths.nodata_is_zero))
+def count_people(paths: Paths, shapes: np.ndarray) -> pl.DataFrame:
+    """The people in each shape, NULL where the raster has no value, and the lon and lat of their centre."""
+    reader = _Reader(population_tiles(paths), is_never_negative=True)
+    sums = _sums(reader, shapes, bool(paths.nodata_is_zero), with_moments=True)
     if not (sums.total > 0).any():
         raise EarthtallyError(
             f"{paths.names()[0]} is empty over the map's area: it holds no people there ({paths.key})."
         )
-    return np.where(sums.pixels > 0, sums.total, np.nan)[:, 0]
+    lon, lat = (sums.moments / np.where(sums.total > 0, sums.total, np.nan)).T
+    people = np.where(sums.pixels > 0, sums.total, np.nan)[:, 0]
+    return pl.DataFrame({"people": people, "lon": ground.wrap(lon), "lat": lat}, nan_to_null=True)
 
 
 def population_tiles(paths: Paths) -> list[Tile]:
@@ -137,39 +149,57 @@ class _Overlap:
         return self.differing > allowed * self.read
 
 
-def _sums(reader: _Reader, shapes: np.ndarray, gaps_are_zero: bool) -> BoxSums:
-    """Where tiles overlap, the first that has a value wins.
-
-    exactextract agrees to 1e-8 and is faster: 1.7 times on boxes, 13 on curved outlines. But it knows no untagged fills
-    or overlapping tiles, and its single-precision shares would change the features that trained models rest on.
-    """
-    total, pixels, coverage = (np.zeros((len(shapes), len(reader.bands))) for _ in range(3))
-    parts, owner = shapely.get_parts(shapely.make_valid(shapes), return_index=True)
-    parts, owner = parts[shapely.area(parts) > 0], owner[shapely.area(parts) > 0]
+def _sums(reader: _Reader, shapes: np.ndarray, gaps_are_zero: bool, with_moments: bool = False) -> BoxSums:
+    """Where tiles overlap, the first that has a value wins. exactextract knows neither that nor untagged fills."""
+    bands = len(reader.bands)
+    total, pixels, coverage = (np.zeros((len(shapes), bands)) for _ in range(3))
+    moments = np.zeros((len(shapes), 2))
+    parts, owner = _polygons(shapes)
     shares = shapely.area(parts) / shapely.area(shapes)[owner]
-    earlier: dict[int, list[Tile]] = {}
+    earlier: list[tuple[Tile, np.ndarray]] = []
     overlap = _Overlap()
     for tile in reader.tiles:
         outlines = tile.grid.shapes_to_pixels(parts)
+        reaching = _reaching(tile.grid, outlines)
         with tile.opened() as raster:
-            for part in _reaching(tile.grid, outlines):
-                for rows, columns, weights in _strips(tile.grid, outlines[part], len(reader.bands)):
-                    values = reader.read(tile, raster, rows, columns)
-                    overlap.read += np.isfinite(values).sum()
-                    is_new = _leave_to_earlier(reader, earlier.get(part, []), tile, values, rows, columns, overlap)
-                    counted = (is_new if gaps_are_zero else np.isfinite(values)) * weights
-                    total[owner[part]] += np.nansum(values * weights, axis=(1, 2))
-                    pixels[owner[part]] += counted.sum(axis=(1, 2))
-                    coverage[owner[part]] += shares[part] * counted.sum(axis=(1, 2)) / shapely.area(outlines[part])
-                earlier.setdefault(part, []).append(tile)
+            for rows, columns, inside in _windows(tile.grid, outlines, reaching, bands):
+                values = reader.read(tile, raster, rows, columns)
+                overlap.read += np.isfinite(values).sum()
+                others = [other for other, reached in earlier if np.isin(inside, reached).any()]
+                is_new = _leave_to_earlier(reader, others, tile, values, rows, columns, overlap)
+                counted, values = is_new if gaps_are_zero else np.isfinite(values), np.nan_to_num(values)
+                layers = [values, values != 0, counted]
+                if with_moments:
+                    layers.append(values[0] * np.stack(_centres(tile.grid, rows, columns)))
+                sums = sums_inside(outlines[inside], np.concatenate(layers), (columns[0], rows[0]))
+                summed, nonzero, seen, weighted = np.split(sums, [bands, 2 * bands, 3 * bands], axis=1)
+                seen = np.where(seen > NOISE_PIXELS, seen, 0)  # Running totals cancel only to within rounding.
+                np.add.at(total, owner[inside], np.where(nonzero > NOISE_PIXELS, summed, 0))
+                np.add.at(pixels, owner[inside], seen)
+                np.add.at(coverage, owner[inside], seen * (shares[inside] / shapely.area(outlines[inside]))[:, None])
+                if with_moments:
+                    np.add.at(moments, owner[inside], weighted)
+        earlier.append((tile, reaching))
     if reader.finds_fills():
-        return _sums(reader, shapes, gaps_are_zero)
+        return _sums(reader, shapes, gaps_are_zero, with_moments)
     if overlap.is_a_conflict:
         raise EarthtallyError(
             f"{' and '.join(overlap.tiles)} overlap with different values, so they are not tiles of one raster. "
             f"Give each its own set ({reader.tiles[0].paths.key})."
         )
-    return BoxSums(reader.bands, total, pixels, coverage.round(9).clip(0, 1))
+    return BoxSums(reader.bands, total, pixels, coverage.round(9).clip(0, 1), moments)
+
+
+def _polygons(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The parts that have an area, and the shape that each is of."""
+    collected, shape = shapely.get_parts(shapely.make_valid(shapes), return_index=True)
+    parts, within = shapely.get_parts(collected, return_index=True)
+    has_area = shapely.area(parts) > 0
+    return parts[has_area], shape[within][has_area]
+
+
+def _centres(grid: Grid, rows: Span, columns: Span) -> tuple[np.ndarray, np.ndarray]:
+    return grid.to_lonlat(*np.meshgrid(np.arange(*columns) + 0.5, np.arange(*rows) + 0.5))
 
 
 def _leave_to_earlier(
@@ -178,9 +208,8 @@ def _leave_to_earlier(
     """Blanks the values that earlier tiles have given, and returns the pixels that none of them reaches."""
     is_new = np.ones(values.shape, bool)
     for other in earlier:
-        centres = tile.grid.to_lonlat(*np.meshgrid(np.arange(*columns) + 0.5, np.arange(*rows) + 0.5))
         with other.opened() as raster:
-            theirs, is_reached = reader.at(other, raster, *centres)
+            theirs, is_reached = reader.at(other, raster, *_centres(tile.grid, rows, columns))
         is_shared = np.isfinite(theirs) & np.isfinite(values)
         overlap.shared += is_shared.sum()
         if differing := (is_shared & ~np.isclose(theirs, values, rtol=1e-3, atol=0)).sum():
@@ -191,28 +220,29 @@ def _leave_to_earlier(
     return is_new
 
 
-def _reaching(grid: Grid, outlines: np.ndarray) -> list[int]:
+def _reaching(grid: Grid, outlines: np.ndarray) -> np.ndarray:
     left, top, right, bottom = shapely.bounds(outlines).reshape(-1, 4).T
     is_finite = np.isfinite(
         right - left + bottom - top
     )  # A projection may have no place for the far side of the earth.
-    return np.flatnonzero(is_finite & (right > 0) & (left < grid.width) & (bottom > 0) & (top < grid.height)).tolist()
+    return np.flatnonzero(is_finite & (right > 0) & (left < grid.width) & (bottom > 0) & (top < grid.height))
 
 
-def _strips(grid: Grid, outline: shapely.Geometry, bands: int) -> Iterator[tuple[Span, Span, np.ndarray]]:
-    """Windows of bounded size, each with the share of every pixel that lies in the outline."""
-    x0, y0, x1, y1 = shapely.bounds(outline)
-    left, right = max(0, int(x0)), min(grid.width, int(np.ceil(x1)))
-    top, bottom = max(0, int(y0)), min(grid.height, int(np.ceil(y1)))
-    columns, height = np.arange(left, right + 1), max(1, STRIP_VALUES // (bands * (right - left)))
-    for start in range(top, bottom, height):
-        rows = np.arange(start, min(bottom, start + height) + 1)
-        if shapely.area(outline) > (x1 - x0) * (y1 - y0) * (1 - 1e-6):
-            weights = np.outer(np.diff(rows.clip(y0, y1)), np.diff(columns.clip(x0, x1)))
-        else:  # Not an upright box on this grid, so the pixels on its edge are clipped one by one.
-            across, down = np.meshgrid(columns[:-1], rows[:-1])
-            weights = shapely.contains_xy(outline, across + 0.5, down + 0.5).astype(float)
-            edge = shapely.contains_xy(shapely.buffer(shapely.boundary(outline), 0.75), across + 0.5, down + 0.5)
-            squares = shapely.box(across[edge], down[edge], across[edge] + 1, down[edge] + 1)
-            weights[edge] = shapely.area(shapely.intersection(squares, outline))
-        yield (start, int(rows[-1])), (left, right), weights
+def _windows(
+    grid: Grid, outlines: np.ndarray, reaching: np.ndarray, bands: int
+) -> Iterator[tuple[Span, Span, np.ndarray]]:
+    """Windows of bounded size that together hold the outlines, each with those that touch it."""
+    if not len(reaching):
+        return
+    side = max(1, int((WINDOW_VALUES / bands) ** 0.5))
+    bounds = shapely.bounds(outlines[reaching])
+    first = np.floor(bounds[:, :2]).clip(0).astype(int)
+    last = np.minimum(np.ceil(bounds[:, 2:]), [grid.width, grid.height]).astype(int)
+    across, down = (range(first[:, axis].min(), last[:, axis].max(), side) for axis in (0, 1))
+    for top, left in product(down, across):
+        corner = np.array([left, top])
+        touches = ((first < corner + side) & (last > corner)).all(1)
+        if touches.any():
+            starts, ends = np.maximum(first[touches].min(0), corner), np.minimum(last[touches].max(0), corner + side)
+            columns, rows = zip(starts.tolist(), ends.tolist(), strict=True)
+            yield rows, columns, reaching[touches]

@@ -1,4 +1,4 @@
-"""A survey file as one row per cluster. Household rows go no further than here."""
+"""A survey file as one row per cluster. Household rows never enter the lake."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +7,25 @@ import polars as pl
 
 from ..core.errors import EarthtallyError
 from ..study.poverty import Survey
-from .layout import Wanted, named
+from .groups import categories
+from .layout import NameTest, Wanted, named
 from .tables import DHS_FIX_SOURCE, Table, place_columns
 
 MIN_CLUSTERS = 20
 SAME_PLACE_DEGREES = 1e-3
 
 
+def needed_columns(survey: Survey) -> list[NameTest]:
+    """Those that make clusters."""
+    households = [survey.households.weight, survey.households.size] if survey.households else []
+    needed = [named(name) for name in (*survey.id, survey.target, survey.weight, survey.hold_out, *households) if name]
+    return needed if survey.locations else needed + place_columns(survey.lon, survey.lat)
+
+
 def read_survey_table(survey: Survey, features: Sequence[str] = (), others: Sequence[str] = ()) -> Table:
     """The columns that make clusters, those that match `features`, and any of the others that the file has."""
-    households = [survey.households.weight, survey.households.size] if survey.households else []
-    needed = [named(name) for name in (survey.id, survey.target, *households) if name]
-    needed += [] if survey.locations else place_columns(survey.lon, survey.lat)
-    return Table.read(survey.table, Wanted([*needed, *map(named, features)], named(*others, DHS_FIX_SOURCE)))
+    needed = [*needed_columns(survey), *map(named, features)]
+    return Table.read(survey.table, Wanted(needed, named(*others, DHS_FIX_SOURCE)))
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,17 @@ class SurveyFile:
 
 
 def read_clusters(survey: Survey, table: Table) -> pl.DataFrame:
-    """Columns cluster_id, lon, lat, target, n_households and excluded, in id order."""
-    rows = _rows(survey, table).with_columns(target=table.measures(table.column(survey.target, survey.key("target"))))
-    if survey.households and survey.households.total:
-        rows = rows.with_columns(pl.col("target") / pl.col("size"))
-    clusters = rows.group_by("cluster_id").agg(
-        _weighted_mean("target"),
-        n_households=(pl.col("target") * pl.col("people")).count() if survey.households else pl.lit(None, pl.Int64),
+    """Columns cluster_id, lon, lat, target, weight, n_households, hold_out and excluded, in id order."""
+    clusters = (
+        _targets(survey, table)
+        .group_by("cluster_id")
+        .agg(
+            _weighted_mean("target"),
+            weight=_people_with("target"),
+            n_households=(pl.col("target") * pl.col("people")).count() if survey.households else pl.lit(None, pl.Int64),
+        )
     )
+    clusters = clusters.join(_held_out_groups(survey, table), on="cluster_id")
     clusters = _join_locations(survey, table, clusters).with_columns(
         excluded=pl.when(pl.col("lon").is_null())
         .then(pl.lit("no location"))
@@ -52,14 +61,28 @@ def read_clusters(survey: Survey, table: Table) -> pl.DataFrame:
     return clusters.sort("cluster_id")
 
 
+def read_households(survey: Survey, table: Table) -> pl.DataFrame:
+    """Columns cluster_id, target and people, for the households that have all three."""
+    return _targets(survey, table).select("cluster_id", "target", "people").drop_nulls().sort(pl.all())
+
+
+def cluster_ids(table: Table, names: Sequence[str], key: str) -> pl.Series:
+    """An id of several columns is written with slashes, as in BJ/2012/17."""
+    parts = [table.ids(table.column(name, key)) for name in names]
+    if len(parts) == 1:
+        return parts[0]
+    escaped = [pl.lit(part.str.replace_many({"%": "%25", "/": "%2F"})) for part in parts]
+    return pl.select(pl.concat_str(escaped, separator="/")).to_series()
+
+
 def read_column_features(survey: Survey, table: Table) -> pl.DataFrame:
     """Columns feature_set, cluster_id, feature and value. From households, each is a mean per person."""
     frames = []
-    reserved = {table.column(survey.target, survey.key("target")), table.column(survey.id, survey.key("id"))}
+    reserved = {table.find(name) for name in (survey.target, *survey.id)}
     for name, patterns in survey.columns.items():
         key = survey.key(f"columns.{name}")
         columns = table.matching(patterns, key)
-        if leaked := reserved.intersection(columns):
+        if leaked := [column for column in columns if column in reserved]:
             raise EarthtallyError(f'{key} matches "{min(leaked)}", which is the survey\'s target or id, not a feature.')
         for column in columns:
             means = cluster_means(survey, table, column)
@@ -84,18 +107,23 @@ def require_usable(clusters: pl.DataFrame, survey: Survey, advice: str = "") -> 
         raise EarthtallyError(
             f'"{survey.target}" is constant ({survey.key("target")}), so there is nothing to predict.'
         )
+    if usable["hold_out"].drop_nulls().n_unique() == 1:
+        raise EarthtallyError(
+            f"The usable clusters have one value of {survey.key('hold_out')}, so none can be held out."
+        )
 
 
 def _rows(survey: Survey, table: Table) -> pl.DataFrame:
     """Each row's cluster, size, and the people that it stands for."""
-    column = table.column(survey.id, survey.key("id"))
-    ids = table.ids(column)
+    ids = cluster_ids(table, survey.id, survey.key("id"))
     if not survey.households and (repeated := ~ids.is_first_distinct()).any():
-        raise table.fault(column, repeated, f"a duplicate id. If rows are households, set {survey.key('households')}")
+        advice = f"If rows are households, set {survey.key('households')}; if surveys are pooled, give id more columns"
+        raise table.fault(table.column(survey.id[-1], survey.key("id")), repeated, f"a duplicate id. {advice}")
     rows = pl.DataFrame({"cluster_id": ids}).with_columns(weight=1.0, size=1.0)
+    section = survey.households or survey
     for field in ("weight", "size"):
-        if name := getattr(survey.households, field, None):
-            column = table.column(name, survey.key(f"households.{field}"))
+        if name := getattr(section, field, None):
+            column = table.column(name, section.key(field))
             values = table.measures(column)
             if (values < 0).any():
                 raise table.fault(column, values < 0, f"but a {field} cannot be negative")
@@ -103,20 +131,47 @@ def _rows(survey: Survey, table: Table) -> pl.DataFrame:
     return rows.with_columns(people=pl.col("weight") * pl.col("size"))
 
 
-def _weighted_mean(column: str) -> pl.Expr:
+def _targets(survey: Survey, table: Table) -> pl.DataFrame:
+    rows = _rows(survey, table).with_columns(target=table.measures(table.column(survey.target, survey.key("target"))))
+    if survey.households and survey.households.total:
+        return rows.with_columns(pl.col("target") / pl.col("size"))
+    return rows
+
+
+def _held_out_groups(survey: Survey, table: Table) -> pl.DataFrame:
+    rows = pl.DataFrame({"cluster_id": cluster_ids(table, survey.id, survey.key("id"))})
+    if not survey.hold_out:
+        return rows.unique().with_columns(hold_out=pl.lit(None, pl.String))
+    column = table.column(survey.hold_out, survey.key("hold_out"))
+    groups = categories(table.words(column))
+    if groups.has_nulls():
+        raise table.fault(column, groups.is_null(), f"but every row needs a value ({survey.key('hold_out')})")
+    rows = rows.with_columns(hold_out=groups).unique()
+    if (torn := rows.filter(pl.col("cluster_id").is_duplicated())["cluster_id"]).len():
+        raise EarthtallyError(
+            f'{table.name}: "{column}" differs within the cluster "{torn.min()}". Add it to {survey.key("id")}.'
+        )
+    return rows
+
+
+def _people_with(column: str) -> pl.Expr:
     """Sorted first, so that the order of the rows changes no digit."""
-    people = pl.col("people").filter(pl.col(column).is_not_null()).sort().sum()
-    return ((pl.col(column) * pl.col("people")).sort().sum() / people).fill_nan(None)
+    return pl.col("people").filter(pl.col(column).is_not_null()).sort().sum()
+
+
+def _weighted_mean(column: str) -> pl.Expr:
+    return ((pl.col(column) * pl.col("people")).sort().sum() / _people_with(column)).fill_nan(None)
 
 
 def _join_locations(survey: Survey, table: Table, clusters: pl.DataFrame) -> pl.DataFrame:
-    name, key = survey.id, survey.key("id")
+    names, key = survey.id, survey.key("id")
     if survey.locations:
-        name, key = survey.locations.id or name, survey.key("locations.id")
-        wanted = Wanted([named(name), *place_columns(survey.lon, survey.lat)], named(DHS_FIX_SOURCE))
+        names, key = survey.locations.id or names, survey.key("locations.id")
+        wanted = Wanted([*map(named, names), *place_columns(survey.lon, survey.lat)], named(DHS_FIX_SOURCE))
         table = Table.read(survey.locations.file, wanted)
-    column = table.column(name, key)
-    places = table.locations(survey.lon, survey.lat, survey.key()).with_columns(cluster_id=table.ids(column))
+    places = table.locations(survey.lon, survey.lat, survey.key()).with_columns(
+        cluster_id=cluster_ids(table, names, key)
+    )
     places = places.drop_nulls().group_by("cluster_id")
     spread = places.agg(apart=pl.max_horizontal(pl.col(c).max() - pl.col(c).min() for c in ("lon", "lat")))
     if (torn := spread.filter(pl.col("apart") > SAME_PLACE_DEGREES)["cluster_id"]).len():
@@ -125,7 +180,7 @@ def _join_locations(survey: Survey, table: Table, clusters: pl.DataFrame) -> pl.
 
     # One file often keeps an id's leading zeros where the other stores a number.
     def unpadded(frame: pl.DataFrame) -> pl.Series:
-        return frame["cluster_id"].str.replace(r"^0+(\d+)$", "$1")
+        return frame["cluster_id"].str.replace_all(r"\b0+(\d+)\b", "$1")
 
     if unpadded(clusters).is_unique().all() and unpadded(located).is_unique().all():
         located = located.with_columns(unpadded(located))

@@ -160,11 +160,12 @@ class Lake:
                 draft = renames.enter_context(atomic_write(self.path(table, stamp.key), replace=replace_when_unread))
                 write_stamped(table.as_stored(frame.to_arrow()), draft, stamp)
 
-    def restamp(self, tables: Sequence[Table], key: str, inputs: dict[str, str]) -> None:
-        """Change part of what a partition says that it was made from. Its rows stay as they are."""
+    def restamp(self, tables: Sequence[Table], key: str, inputs: Mapping[str, str | None]) -> None:
+        """Change part of what a partition says that it was made from, where None drops an input. Its rows stay."""
         if stamp := self.stamp(tables, key):
             rows = {table: self.read(table, [key]) for table in tables}
-            self.write_as(rows, replace(stamp, inputs=stamp.inputs | inputs, key=key))
+            kept = {name: value for name, value in {**stamp.inputs, **inputs}.items() if value is not None}
+            self.write_as(rows, replace(stamp, inputs=kept, key=key))
 
     def set_aside(self, tables: Sequence[Table], key: str, stay_visible: bool = False) -> None:
         """Keep a result out of the views, to come back free if what made it does."""

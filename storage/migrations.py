@@ -7,11 +7,13 @@ from ..core.files import atomic_write, replace_when_unread
 from .folders import StampedFolder
 from .schema import Table
 from .stamps import write_stamped
+from .tables import poverty
 from .tables.destruction import PATCHES, SITE_EVENTS
 from .tables.lake import PARTITIONS, SCENES
-from .tables.poverty import POVERTY_MAP
 
-WIDENED = [SCENES, POVERTY_MAP, PATCHES, SITE_EVENTS, PARTITIONS]
+WIDENED = [SCENES, PATCHES, SITE_EVENTS, PARTITIONS]
+WIDENED += [poverty.SURVEYED_CLUSTERS, poverty.CLUSTERS, poverty.BASELINE_PREDICTIONS, poverty.LOOCV_PREDICTIONS]
+WIDENED += [poverty.POVERTY_SCORES, poverty.POVERTY_MAP, poverty.POVERTY_AREAS]
 
 
 def add_new_columns(table: Table, folder: StampedFolder) -> None:

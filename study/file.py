@@ -44,7 +44,7 @@ class Study(Section):
         return self._file.parent
 
     def surveys_on(self, imagery: str) -> list[Survey]:
-        return [survey for survey in self.surveys.values() if survey.imagery == imagery]
+        return [survey for survey in self.surveys.values() if imagery in (survey.imagery, survey.map_imagery)]
 
     @property
     def imaged_sites(self) -> list[Site]:
@@ -150,6 +150,12 @@ def _check_references(study: Study) -> None:
             raise EarthtallyError(f"{study.file.name}: {imagery.key('surveys_only')} is set, but no survey uses it.")
     for survey in study.surveys.values():
         need(survey.imagery, study.imagery, survey.key("imagery"))
+        need(survey.map_imagery, study.imagery, survey.key("map.imagery"))
+        for detector in study.detectors_of(survey.imagery) if survey.map else []:
+            if detector not in study.detectors_of(survey.map_imagery):
+                raise EarthtallyError(
+                    f'{study.file.name}: the detector "{detector.name}" must scan {survey.key("map.imagery")} too.'
+                )
         if not (study.detectors_of(survey.imagery) or survey.columns or survey.rasters):
             raise EarthtallyError(
                 f"{study.file.name}: {survey.key()} has no features, as no detector scans its imagery."

@@ -7,6 +7,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..core.paths import Paths
 from .section import Named, OneOrMore, Section, file_or_table
 
+ColumnName = Annotated[str, Field(min_length=1)]
+Model = Literal["spatial", "gbdt", "ridge", "lasso", "linear"]
+
 
 class Households(Section):
     weight: str | None = None
@@ -26,19 +29,50 @@ class Households(Section):
 class Locations(Section):
     file: Paths
     """A table or vector file with one location per cluster."""
+    id: OneOrMore[ColumnName] | None = None
+    """Its column or columns of cluster ids. By default, named as the survey's."""
+
+
+class Points(Section):
+    file: Paths
+    """A table or vector file with a row for each place, and any of the survey's `columns`."""
     id: str | None = None
-    """Its column of cluster ids. By default, named as the survey's."""
+    """The column of ids. By default, rows are numbered."""
+    lat: str | None = None
+    """The column of latitudes. Usual names are found."""
+    lon: str | None = None
+    """The column of longitudes. Usual names are found."""
+    population: str | None = None
+    """The column of people."""
 
 
 class Map(Section):
-    area: Paths
-    """Polygons to cover with boxes."""
+    area: Paths | None = None
+    """Polygons to cover with boxes, or to gather `points` in."""
+    points: Annotated[Points, BeforeValidator(file_or_table)] | None = None
+    """Places to predict instead of boxes, such as villages."""
     name: str | None = None
-    """The column that names each polygon, for `poverty_areas`."""
+    """The column that names each polygon, for `poverty_areas`. With no `area`, a column of `points`."""
     id: str | None = None
     """The column that tells areas apart, where two share a name. Polygons with one id are one area."""
     population: Paths | None = None
-    """A raster of people per pixel, to weight `poverty_areas` by."""
+    """A raster of people per pixel. It says where to predict, and gives the number of poor."""
+    rasters: dict[str, Paths] = {}
+    """Files to read in place of the survey's rasters of the same names, for another year or country."""
+    imagery: str | None = None
+    """Imagery to use in place of the survey's, likewise."""
+
+    @model_validator(mode="after")
+    def _has_places(self) -> Self:
+        if not (self.area or self.points):
+            raise ValueError('needs "area" or "points"')
+        if self.points and self.population:
+            raise ValueError('takes the people of its points from a column: set "points.population", not "population"')
+        return self
+
+    @property
+    def has_own_features(self) -> bool:
+        return bool(self.rasters or self.imagery)
 
 
 class Survey(Named):
@@ -46,10 +80,14 @@ class Survey(Named):
 
     table: Paths
     """CSV, Excel, Stata, SPSS, Parquet or a vector file, with a row per cluster or per household."""
-    id: Annotated[str, Field(min_length=1)]
-    """The column of cluster ids."""
-    target: Annotated[str, Field(min_length=1)]
+    id: OneOrMore[ColumnName]
+    """The column of cluster ids, or several that make an id together, such as country, year and cluster."""
+    target: ColumnName
     """The column to predict, such as consumption per person per day."""
+    higher_is: Literal["richer", "poorer"] = "richer"
+    """What a higher target means. For a poverty rate, it is `poorer`."""
+    weight: str | None = None
+    """In a table of clusters, the column of sampling weights: the people that each stands for."""
     lat: str | None = None
     """The column of latitudes. Usual names are found."""
     lon: str | None = None
@@ -68,14 +106,16 @@ class Survey(Named):
     """Feature sets from rasters, as `{ SET = file }`: each band's mean over the box."""
     min_score: Annotated[float, Field(ge=0.05, le=1)] | None = None
     """The lowest detection score that counts. By default, the detector's own `min_score`."""
-    models: OneOrMore[Literal["gbdt", "ridge", "lasso", "linear"]] = ["gbdt", "ridge", "lasso", "linear"]
-    """The regressions to fit."""
+    models: OneOrMore[Model] = ["spatial", "gbdt", "ridge", "lasso", "linear"]
+    """The regressions to fit. The headline is `spatial`, else `gbdt`, else the first."""
+    hold_out: str | None = None
+    """A column, such as country. Each of its values is predicted from the others alone."""
     baselines: list[Literal["nightlight_cnn", "rgb_cnn", "transfer"]] = []
     """Networks to compare with. They read `imagery` and the raster named `nightlights` (or the only one)."""
     headline: str | None = None
     """The feature set to lead with. By default parent counts, else `combined`, else the first."""
     poverty_line: float | None = None
-    """In the target's units, for `prob_below_line`."""
+    """In the target's units, for `prob_below_line` and, with households, the poverty rate."""
     map: Map | None = None
     """Asks for predictions over an area."""
 
@@ -86,13 +126,35 @@ class Survey(Named):
             raise ValueError('needs features: set "imagery", "columns" or "rasters"')
         if len(set(sets)) < len(sets) or "combined" in sets:
             raise ValueError('needs a different name for each feature set, and none may be "combined"')
-        if self.map and not (self.rasters or self.imagery):
-            raise ValueError('has a map, which needs "imagery" or "rasters": columns exist only where the survey went')
         if {"rgb_cnn", "transfer"} & set(self.baselines) and not self.imagery:
             raise ValueError('needs "imagery" for the rgb_cnn and transfer baselines')
         if {"nightlight_cnn", "transfer"} & set(self.baselines) and not self.nightlights:
             raise ValueError('needs a raster named "nightlights" for the nightlight_cnn and transfer baselines')
         return self
+
+    @model_validator(mode="after")
+    def _columns_fit(self) -> Self:
+        if self.weight and self.households:
+            raise ValueError('has households, whose weights are set as "households.weight", not "weight"')
+        if self.locations and self.locations.id and len(self.locations.id) != len(self.id):
+            raise ValueError('needs as many columns in "locations.id" as in "id"')
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_mapped(self) -> Self:
+        if not self.map:
+            return self
+        if not (self.rasters or self.imagery or self.map.points):
+            raise ValueError('has a map, which needs "imagery" or "rasters": columns exist only where the survey went')
+        if strangers := self.map.rasters.keys() - self.rasters.keys():
+            raise ValueError(f'has "{min(strangers)}" in "map.rasters", but no raster of that name to learn from')
+        if self.map.imagery and not self.imagery:
+            raise ValueError('has "map.imagery", but no "imagery" to learn from')
+        return self
+
+    @property
+    def map_imagery(self) -> str | None:
+        return self.map and (self.map.imagery or self.imagery)
 
     @property
     def nightlights(self) -> Paths | None:

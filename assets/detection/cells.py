@@ -75,7 +75,9 @@ def _cells_to_scan(imagery: Imagery, plan: StudyPlan) -> dict[str, list[int]]:
     cells = cells_near(wanted_ground(imagery, plan), margin_m=-0.01)  # A scene that ends on an edge does not cross it.
     if not imagery.surveys_only:
         return cells
-    wanted = {cell for survey in plan.study.surveys_on(imagery.name) for cell in survey_cells(survey, plan)}
+    wanted = {
+        cell for survey in plan.study.surveys_on(imagery.name) for cell in survey_cells(survey, imagery.name, plan)
+    }
     return {cell: touching for cell, touching in cells.items() if cell in wanted}
 
 

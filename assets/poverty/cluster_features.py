@@ -12,10 +12,10 @@ from ...planner.inputs import From, Keys, Parsed, Rows, Value
 from ...planner.steps import step
 from ...sources.rasters import band_names
 from ...sources.surveys import read_column_features, require_usable
-from ...storage.tables.poverty import CLUSTER_FEATURES, CLUSTERS, SURVEYED_CLUSTERS
+from ...storage.tables.poverty import CLUSTER_FEATURES, CLUSTER_SURROUNDINGS, CLUSTERS, SURVEYED_CLUSTERS
 from ...study.poverty import Survey
 from ..common import StudyPlan
-from .ground import SURVEY_SCENES, ObjectsNearClusters, Sources, feature_sources, ground_sets
+from .ground import SURVEY_SCENES, ObjectsNearClusters, Sources, feature_sources, ground_sets, surroundings
 from .surveys import EACH_SURVEY, ParsedSurvey
 
 
@@ -33,7 +33,7 @@ def _check(survey: Survey, plan: StudyPlan) -> None:
     headline_of(survey, plan).require_among(feature_sources(survey, plan).possible_sets, survey.key("headline"))
 
 
-@step(CLUSTERS, CLUSTER_FEATURES, over=EACH_SURVEY, after=[SURVEY_SCENES], version=2, check=_check)
+@step(CLUSTERS, CLUSTER_FEATURES, over=EACH_SURVEY, after=[SURVEY_SCENES], version=3, check=_check)
 def cluster_features(
     survey: Annotated[Survey, Keys("target", "box_km", "rasters", "min_score")],
     clusters: Annotated[pl.DataFrame, Rows(SURVEYED_CLUSTERS)],
@@ -49,10 +49,19 @@ def cluster_features(
 
     clusters = sources.exclude_lacking(clusters, sets)
     require_usable(clusters, survey, _advice(survey, sources, sets))
-    rows = [
-        features.long().with_columns(feature_set=pl.lit(name)) for name, features in sources.with_combined(sets).items()
-    ]
-    return clusters, pl.concat(rows)
+    return clusters, _long(sources.with_combined(sets))
+
+
+@step(CLUSTER_SURROUNDINGS, over=EACH_SURVEY, when=lambda survey: survey.rasters)
+def cluster_surroundings(
+    survey: Annotated[Survey, Keys("box_km", "rasters")], clusters: Annotated[pl.DataFrame, Rows(CLUSTERS)]
+) -> pl.DataFrame:
+    """Each raster close around each cluster, and in its wider region."""
+    return _long(surroundings(Boxes.around(clusters, survey.box_km), survey.rasters))
+
+
+def _long(sets: dict[str, Features]) -> pl.DataFrame:
+    return pl.concat(features.long().with_columns(feature_set=pl.lit(name)) for name, features in sets.items())
 
 
 def _advice(survey: Survey, sources: FeatureSources, sets: dict[str, Features]) -> str:
@@ -67,13 +76,22 @@ def _advice(survey: Survey, sources: FeatureSources, sets: dict[str, Features]) 
     return advice
 
 
+def _rate_name(survey: Survey, _: StudyPlan) -> str | None:
+    return survey.target if survey.higher_is == "poorer" else None
+
+
+RateName = Annotated[str | None, Value("higher_is", _rate_name)]
+
+
 def _training(
     clusters: Annotated[pl.DataFrame, Rows(CLUSTERS)],
     features: Annotated[pl.DataFrame, Rows(CLUSTER_FEATURES)],
     box_km: Annotated[float, Value("box_km")],
+    rate: RateName,
 ) -> TrainingData:
-    return TrainingData.of(clusters, features, box_km)
+    return TrainingData.of(clusters, box_km, features).as_rate(rate)
 
 
 Training = Annotated[TrainingData, From(_training)]
+Surroundings = Annotated[pl.DataFrame, Rows(CLUSTER_SURROUNDINGS)]
 PovertyLine = Annotated[float | None, Value("poverty_line")]

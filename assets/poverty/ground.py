@@ -11,7 +11,7 @@ import shapely
 from ...core.paths import Paths
 from ...models.poverty.box_features import Boxes, ObjectSource
 from ...models.poverty.feature_sets import FeatureSources
-from ...models.poverty.features import Features, observed
+from ...models.poverty.features import SCALES, Features, observed
 from ...planner.inputs import From, Rows, Stored, Value
 from ...planner.steps import Upstream, safe_name
 from ...sources.rasters import box_means
@@ -35,18 +35,22 @@ def _scene_keys(survey: Survey, plan: StudyPlan) -> list[str]:
     return [scenes_key(plan.study.imagery[survey.imagery])] if survey.imagery else []
 
 
+def _map_scene_keys(survey: Survey, plan: StudyPlan) -> list[str]:
+    return [scenes_key(plan.study.imagery[survey.map_imagery])] if survey.map_imagery else []
+
+
 def _detector_keys(survey: Survey, plan: StudyPlan) -> list[str]:
     return [safe_name(detector.name) for detector in plan.study.detectors_of(survey.imagery)]
 
 
-def _objects_in(cells: Callable[[Survey, StudyPlan], set[str]]) -> From:
-    """Each detector's objects in some cells of the survey's imagery."""
+def _objects_in(cells: Callable[[Survey, StudyPlan], set[str]], imagery_of: Callable[[Survey], str | None]) -> From:
+    """The objects of each of the survey's detectors, in some cells of some imagery."""
 
     def cell_keys(survey: Survey, plan: StudyPlan) -> list[str]:
-        if survey.imagery is None:
+        if (imagery := imagery_of(survey)) is None:
             return []
         wanted = cells(survey, plan) | {UNPLACED}
-        scanned = plan.partitions(detections, imagery=survey.imagery)
+        scanned = plan.partitions(detections, imagery=imagery)
         return [key for key, part in scanned.items() if part.subject.quadkey in wanted]
 
     def objects(
@@ -74,9 +78,10 @@ def _sum_in_boxes(found: StoredRows, bounds: np.ndarray, min_score: float) -> pl
 
 
 SURVEY_SCENES = Upstream(SCENES, _scene_keys)
+MAP_SCENES = Upstream(SCENES, _map_scene_keys)
 Sources = Annotated[FeatureSources, Value("feature sets", feature_sources)]
-ObjectsNearClusters = Annotated[list[ObjectSource], _objects_in(cluster_cells)]
-ObjectsOnMap = Annotated[list[ObjectSource], _objects_in(map_cells)]
+ObjectsNearClusters = Annotated[list[ObjectSource], _objects_in(cluster_cells, lambda survey: survey.imagery)]
+ObjectsOnMap = Annotated[list[ObjectSource], _objects_in(map_cells, lambda survey: survey.map_imagery)]
 
 
 def ground_sets(
@@ -91,3 +96,14 @@ def ground_sets(
         means = box_means(files, boxes.bounds)
         sets[name] = observed(boxes.ids, means.bands, means.mean, means.coverage)
     return sets
+
+
+def surroundings(boxes: Boxes, rasters: dict[str, Paths]) -> dict[str, Features]:
+    """Each raster at the other scales."""
+    found = {}
+    for name, files in rasters.items():
+        means = [box_means(files, boxes.scaled(factor).bounds) for factor in SCALES.values()]
+        names = [f"{band}.{scale}" for scale in SCALES for band in means[0].bands]
+        values, coverage = np.hstack([each.mean for each in means]), np.hstack([each.coverage for each in means])
+        found[name] = Features(boxes.ids, names, values, coverage)
+    return found

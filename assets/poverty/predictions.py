@@ -11,7 +11,7 @@ from ...planner.inputs import Keys, Rows, Value
 from ...planner.steps import step
 from ...storage.tables import poverty as tables
 from ...study.poverty import Survey
-from .cluster_features import PovertyLine, Training, headline_of
+from .cluster_features import PovertyLine, Surroundings, Training, headline_of
 from .ground import ObjectsNearClusters
 from .surveys import EACH_SURVEY
 
@@ -19,26 +19,29 @@ Leading = Annotated[Headline, Value("headline", headline_of)]
 OnlyName = Annotated[Survey, Keys()]
 
 
-@step(tables.LOOCV_PREDICTIONS, tables.SHAP_VALUES, tables.ABLATIONS, over=EACH_SURVEY, version=2)
+@step(tables.LOOCV_PREDICTIONS, tables.SHAP_VALUES, tables.ABLATIONS, over=EACH_SURVEY, version=3)
 def loocv_predictions(
     training: Training,
+    surroundings: Surroundings,
     poverty_line: PovertyLine,
     models: Annotated[list[str], Value("models")],
     baselines: Annotated[pl.DataFrame, Rows(tables.BASELINE_PREDICTIONS)],
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """Each cluster as predicted by models that saw neither it nor its neighbours, with what moved the prediction."""
-    predicted, shap, ablations = hold_out_all(training.with_line(poverty_line), models)
+    predicted, shap, ablations = hold_out_all(training.with_line(poverty_line).with_surroundings(surroundings), models)
     return pl.concat([baselines.drop("survey"), predicted], how="diagonal_relaxed"), shap, ablations
 
 
-@step(tables.POVERTY_SCORES, over=EACH_SURVEY, version=2)
+@step(tables.POVERTY_SCORES, over=EACH_SURVEY, version=3)
 def poverty_scores(
-    predictions: Annotated[pl.DataFrame, Rows(tables.LOOCV_PREDICTIONS)], headline: Leading, survey: OnlyName
+    predictions: Annotated[pl.DataFrame, Rows(tables.LOOCV_PREDICTIONS)],
+    headline: Leading,
+    survey: Annotated[Survey, Keys("higher_is")],
 ) -> pl.DataFrame:
     scores = score_predictions(predictions)
     headline.require_among(scores["feature_set"].to_list(), survey.key("headline"))
     is_headline = (pl.col("feature_set") == headline.feature_set) & (pl.col("model") == headline.model)
-    return scores.with_columns(is_headline=is_headline)
+    return scores.with_columns(is_headline=is_headline, higher_is=pl.lit(survey.higher_is))
 
 
 @step(tables.SHAP_INTERACTIONS, over=EACH_SURVEY, when=lambda survey: "gbdt" in survey.models)
@@ -49,6 +52,6 @@ def shap_interactions(
     return leading_interactions(training, headline.feature_set, shap)
 
 
-@step(tables.THRESHOLD_SWEEP, over=EACH_SURVEY, version=2, when=lambda survey: survey.imagery)
+@step(tables.THRESHOLD_SWEEP, over=EACH_SURVEY, version=3, when=lambda survey: survey.imagery)
 def threshold_sweep(training: Training, objects: ObjectsNearClusters) -> pl.DataFrame:
     return pl.concat([sweep_thresholds(training, source) for source in objects] or [pl.DataFrame()])

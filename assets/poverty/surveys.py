@@ -8,18 +8,20 @@ import polars as pl
 from ...core.cells import cells_near
 from ...core.errors import EarthtallyError
 from ...models.poverty.box_features import Boxes
-from ...models.poverty.map_boxes import MapBoxes, tile_areas
+from ...models.poverty.map_boxes import tile_areas
 from ...planner.inputs import Keys, Parsed
 from ...planner.states import NotYetError
-from ...planner.steps import Partitioning, each, safe_name, step
+from ...planner.steps import Partitioning, Upstream, each, safe_name, step
 from ...sources.areas import read_named_areas
-from ...sources.surveys import SurveyFile, read_clusters
-from ...storage.tables.poverty import SURVEYED_CLUSTERS
+from ...sources.points import read_points
+from ...sources.survey_columns import read_survey_columns
+from ...sources.surveys import SurveyFile, read_clusters, read_households
+from ...storage.tables.poverty import SURVEY_COLUMNS, SURVEYED_CLUSTERS
 from ...study.poverty import Survey
 from ..common import StudyPlan, per_plan
 
 EACH_SURVEY = Partitioning[Survey]("surveys", each("survey", lambda study: study.surveys.values()))
-CLUSTER_KEYS = ("table", "id", "target", "lat", "lon", "households", "locations")
+CLUSTER_KEYS = ("table", "id", "target", "lat", "lon", "households", "locations", "weight", "hold_out")
 
 
 def _survey_file(survey: Annotated[Survey, Keys(*CLUSTER_KEYS, "columns")]) -> SurveyFile:
@@ -33,16 +35,32 @@ def _clusters(file: ParsedSurvey) -> pl.DataFrame:
     return read_clusters(file.survey, file.table)
 
 
-@step(SURVEYED_CLUSTERS, over=EACH_SURVEY, version=2)
+def _households(file: ParsedSurvey) -> pl.DataFrame:
+    return read_households(file.survey, file.table)
+
+
+Households = Annotated[pl.DataFrame | None, Parsed(_households, when=lambda survey: survey.households)]
+
+
+@step(SURVEYED_CLUSTERS, over=EACH_SURVEY, version=3)
 def surveyed_clusters(clusters: Annotated[pl.DataFrame, Parsed(_clusters)]) -> pl.DataFrame:
     """One row for each cluster of the survey's file."""
     return clusters
 
 
+@step(SURVEY_COLUMNS, over=EACH_SURVEY, after=[Upstream(SURVEYED_CLUSTERS)])
+def survey_columns(survey: Annotated[Survey, Keys(*CLUSTER_KEYS)]) -> pl.DataFrame:
+    """The file's other columns, for SQL."""
+    return read_survey_columns(survey)
+
+
 @per_plan
-def map_boxes(survey: Survey, _: StudyPlan) -> MapBoxes:
+def map_boxes(survey: Survey, _: StudyPlan) -> Boxes:
+    """The boxes of the map, or those around its points."""
     assert survey.map
-    return tile_areas(read_named_areas(survey.map), survey.box_km, survey.map.key())
+    if survey.map.points:
+        return Boxes.around(read_points(survey.map, []).rows.rename({"box_id": "cluster_id"}), survey.box_km)
+    return tile_areas(read_named_areas(survey.map).outlines, survey.box_km, survey.map.key())
 
 
 @per_plan
@@ -59,13 +77,18 @@ def cluster_cells(survey: Survey, plan: StudyPlan) -> set[str]:
 
 @per_plan
 def map_cells(survey: Survey, plan: StudyPlan) -> set[str]:
-    return set(cells_near(map_boxes(survey, plan).shapes)) if survey.map else set()
+    """A window that is centred on people at the edge of a box reaches half a box beyond it."""
+    if not survey.map:
+        return set()
+    boxes = map_boxes(survey, plan)
+    return set(cells_near((boxes.scaled(2) if survey.map.population else boxes).shapes))
 
 
-def survey_cells(survey: Survey, plan: StudyPlan) -> set[str]:
+def survey_cells(survey: Survey, imagery: str, plan: StudyPlan) -> set[str]:
+    cells = cluster_cells(survey, plan) if imagery == survey.imagery else set()
     with suppress(EarthtallyError):  # `check_survey_ground` reports it.
-        return cluster_cells(survey, plan) | map_cells(survey, plan)
-    return cluster_cells(survey, plan)
+        return cells | map_cells(survey, plan) if imagery == survey.map_imagery else cells
+    return cells
 
 
 def check_survey_ground(survey: Survey, plan: StudyPlan) -> None:

@@ -77,8 +77,8 @@ def _public_ground(imagery: Imagery, plan: StudyPlan) -> shapely.Geometry:
     is_under_survey = plan.study.surveys_on(imagery.name) or shapely.intersects(imaged, ground.boxes(reach)).any()
     if not is_under_survey and shapely.get_num_geometries(imaged) < MIN_CLUSTERS:
         return shapely.box(-180, -90, 180, 90)
-    maps = [survey.map for survey in plan.study.surveys.values() if survey.map]
-    districts = np.array([area for wanted in maps for area in read_named_areas(wanted).values()], object)
+    maps = [survey.map for survey in plan.study.surveys.values() if survey.map and survey.map.area]
+    districts = np.array([area for wanted in maps for area in read_named_areas(wanted).outlines], object)
     share_imaged = shapely.area(shapely.intersection(districts, imaged)) / shapely.area(districts)
     return shapely.union_all(districts[share_imaged >= THROUGHOUT])
 

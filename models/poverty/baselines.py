@@ -79,15 +79,13 @@ def _regress(
     build: Callable[[], nn.Module], inputs: np.ndarray, target: Target, validation: Validation, epochs: int, rate: float
 ) -> HeldOut:
     y = target.fitted_scale
-    held = HeldOut(np.zeros(len(y)), np.zeros(len(y)))
+    held = HeldOut.blank(len(y))
     for fold in track(validation.folds, "Baseline folds", len(validation.folds)):
         torch.manual_seed(0)
         network, mean, spread = build(), y[fold.train].mean(), y[fold.train].std() or 1
         scaled = torch.tensor((y[fold.train, None] - mean) / spread, dtype=torch.float32)
         _train(network, inputs[fold.train], scaled, nn.functional.mse_loss, epochs, rate)
-        fitted = _apply(network, inputs)[:, 0] * spread + mean
-        held.fitted[fold.test] = fitted[fold.test]
-        held.smearing[fold.test] = target.smearing((y - fitted)[fold.train])
+        held.record(fold, _apply(network, inputs)[:, 0] * spread + mean, target)
     return held
 
 

@@ -24,6 +24,10 @@ class Boxes:
         bounds = ground.square_bounds(located["lon"].to_numpy(), located["lat"].to_numpy(), box_km * 1000)
         return cls(located["cluster_id"].to_list(), bounds)
 
+    def scaled(self, factor: float) -> "Boxes":
+        middles = np.tile(self.bounds[:, :2] + self.bounds[:, 2:], 2) / 2
+        return Boxes(self.ids, middles + factor * (self.bounds - middles))
+
     @cached_property
     def shapes(self) -> np.ndarray:
         return ground.boxes(self.bounds)

@@ -61,4 +61,4 @@ class Headline:
 
 
 def leading_model(models: Sequence[str]) -> str:
-    return "gbdt" if "gbdt" in models else models[0]
+    return next(model for model in ("spatial", "gbdt", *models) if model in models)

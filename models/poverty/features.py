@@ -9,6 +9,8 @@ MIN_COVERAGE = 0.5
 LEVELS = ("parent", "child")
 WEIGHTINGS = ("counts", "confidence", "size", "confidence_size")
 COMBINED = "combined"
+SCALES = {"near": 1 / 3, "wide": 2}
+"""The other boxes that a raster is read in, as multiples of the survey's."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,14 @@ def combine(sets: dict[str, Features]) -> Features:
     shares = [np.full(f.values.shape, np.nan) if f.coverage is None else f.coverage for f in sets.values()]
     ids = next(iter(sets.values())).ids
     return Features(ids, names, np.hstack([features.values for features in sets.values()]), np.hstack(shares))
+
+
+def with_surroundings(
+    name: str, values: np.ndarray, surroundings: dict[str, Features], like: dict[str, Features]
+) -> np.ndarray:
+    """A set's values, then those of its rasters at other scales, in the order that they have in `like`."""
+    rasters = [raster for raster in sorted(like) if name in (raster, COMBINED)]
+    return np.hstack([values, *(surroundings[raster].ordered_as(like[raster].names) for raster in rasters)])
 
 
 def _cells(ids: list[str], names: list[str]) -> pl.DataFrame:

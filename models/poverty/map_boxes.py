@@ -20,12 +20,11 @@ NORTH_M = np.r_[0, np.cumsum(ground.metres_per_degree(LATITUDES[:-1] + 0.005)[1]
 @dataclass(frozen=True)
 class MapBoxes(Boxes):
     shares: pl.DataFrame
-    """Columns box (an index), area_name and share: the part of each box that lies in each area."""
+    """Columns box and area (indices), and share: the part of each box that lies in each area."""
 
 
-def tile_areas(areas: dict[str, shapely.Geometry], box_km: float, key: str) -> MapBoxes:
+def tile_areas(shapes: np.ndarray, box_km: float, key: str) -> MapBoxes:
     """Squares the size of a cluster's box, in rows that are fixed on the earth, whatever the area."""
-    names, shapes = np.array(list(areas)), np.array(list(areas.values()))
     side_m = box_km * 1000
     _refuse_too_many(sum(map(ground.area_m2, shapes)) / side_m**2, key)
     found: dict[str, tuple[float, float, float, float]] = {}
@@ -46,7 +45,7 @@ def tile_areas(areas: dict[str, shapely.Geometry], box_km: float, key: str) -> M
     clipped = [shapely.clip_by_rect(shapes[a], *bounds[b]) for a, b in zip(area[on_edge], box[on_edge], strict=True)]
     share[on_edge] = shapely.area(clipped) / shapely.area(boxes[box[on_edge]])
     used, index = np.unique(box[share > 0], return_inverse=True)
-    shares = pl.DataFrame({"box": index, "area_name": names[area[share > 0]], "share": share[share > 0]})
+    shares = pl.DataFrame({"box": index, "area": area[share > 0], "share": share[share > 0]})
     return MapBoxes(ids[used].tolist(), bounds[used], shares)
 
 

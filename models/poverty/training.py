@@ -1,6 +1,6 @@
 """A survey's usable clusters, and every model fitted and held out on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -8,11 +8,11 @@ import polars as pl
 
 from ...core.progress import track
 from .box_features import Boxes, ObjectSource
-from .features import Features, ObjectSet
+from .features import Features, ObjectSet, with_surroundings
 from .folds import Validation, buffered_folds
 from .held_out import explanations, hold_out, interactions, predictions
 from .scores import pearson_r2, r2
-from .target import Target
+from .target import Target, whole_of_rate
 
 INTERACTING_FEATURES = 10
 THRESHOLDS = [tenths / 10 for tenths in range(1, 10)]
@@ -24,16 +24,29 @@ class TrainingData:
     target: Target
     sets: dict[str, Features]
     box_km: float
+    surroundings: dict[str, Features] = field(default_factory=dict)
+    """Each raster in a smaller and a larger box, which only `spatial` reads."""
 
     @classmethod
-    def of(cls, clusters: pl.DataFrame, features: pl.DataFrame, box_km: float) -> "TrainingData":
+    def of(cls, clusters: pl.DataFrame, box_km: float, features: pl.DataFrame | None = None) -> "TrainingData":
         usable = clusters.filter(pl.col("excluded").is_null())
-        ids, by_set = usable["cluster_id"].to_list(), features.partition_by("feature_set", as_dict=True)
-        sets = {name: Features.from_rows(rows, ids) for (name,), rows in by_set.items()}
+        sets = {} if features is None else _by_set(features, usable["cluster_id"].to_list())
         return cls(usable, Target(usable["target"].to_numpy()), sets, box_km)
 
     def with_line(self, poverty_line: float | None) -> "TrainingData":
-        return replace(self, target=Target(self.target.observed, poverty_line))
+        return replace(self, target=replace(self.target, poverty_line=poverty_line))
+
+    def with_surroundings(self, rows: pl.DataFrame) -> "TrainingData":
+        return replace(self, surroundings=_by_set(rows, self.ids))
+
+    def as_rate(self, name: str | None) -> "TrainingData":
+        """Given the name of a target where higher is poorer, which is a poverty rate if its values allow."""
+        whole = whole_of_rate(self.target.observed, name) if name else None
+        return replace(self, target=replace(self.target, whole=whole))
+
+    def features(self, name: str, model: str) -> np.ndarray:
+        values = self.sets[name].values
+        return with_surroundings(name, values, self.surroundings, self.surroundings) if model == "spatial" else values
 
     @property
     def ids(self) -> list[str]:
@@ -44,7 +57,14 @@ class TrainingData:
         return Boxes.around(self.clusters, self.box_km)
 
     def validation(self, blocks: int | None = None) -> Validation:
-        return buffered_folds(self.clusters["lon"].to_numpy(), self.clusters["lat"].to_numpy(), self.box_km, blocks)
+        lon, lat, held_out_with = (self.clusters[column] for column in ("lon", "lat", "hold_out"))
+        groups = held_out_with.rank("dense").to_numpy() - 1 if held_out_with.count() else None
+        return buffered_folds(lon.to_numpy(), lat.to_numpy(), self.box_km, blocks, groups)
+
+
+def _by_set(rows: pl.DataFrame, ids: list[str]) -> dict[str, Features]:
+    by_set = rows.partition_by("feature_set", as_dict=True)
+    return {name: Features.from_rows(own, ids) for (name,), own in by_set.items()}
 
 
 def hold_out_all(data: TrainingData, models: list[str]) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
@@ -53,7 +73,7 @@ def hold_out_all(data: TrainingData, models: list[str]) -> tuple[pl.DataFrame, p
     predicted, shap, ablated = [], [], []
     grid = list(product(data.sets.items(), dict.fromkeys(models)))
     for (name, features), model in track(grid, "Models", len(grid)):
-        held = hold_out(model, features.values, data.target, validation, explain=True)
+        held = hold_out(model, data.features(name, model), data.target, validation, explain=True)
         labels = {"feature_set": pl.lit(name), "model": pl.lit(model)}
         predicted.append(predictions(data.ids, held, data.target, validation).with_columns(**labels))
         if model == "gbdt":
@@ -64,7 +84,10 @@ def hold_out_all(data: TrainingData, models: list[str]) -> tuple[pl.DataFrame, p
 
 
 def leading_interactions(data: TrainingData, feature_set: str, shap_values: pl.DataFrame) -> pl.DataFrame:
-    sizes = shap_values.filter(feature_set=feature_set).group_by("feature").agg(pl.col("shap").abs().mean())
+    shap_values = shap_values.filter(feature_set=feature_set)
+    if len(data.sets[feature_set].names) == 1:  # With nothing to interact with, its whole part is its main effect.
+        return shap_values.with_columns(other_feature="feature", interaction="shap")
+    sizes = shap_values.group_by("feature").agg(pl.col("shap").abs().mean())
     leading = sizes.sort("shap", "feature", descending=[True, False])["feature"].head(INTERACTING_FEATURES)
     found = interactions(data.sets[feature_set], data.target, data.validation(), leading.to_list())
     return found.with_columns(feature_set=pl.lit(feature_set))

@@ -2,17 +2,28 @@
 -- budget_share: The share of clusters that the budget covers, and what choosing at random would reach.
 -- n_targeted: The clusters that it covers.
 -- share_reached: The share of the truly poorest among them. Clusters tied at the edge count in proportion.
-WITH ranked AS (
+WITH richness AS (
+    SELECT
+        survey,
+        feature_set,
+        model,
+        CASE WHEN higher_is = 'poorer' THEN -1 ELSE 1 END AS direction,
+        direction * coalesce(percentile, predicted) AS guess,
+        direction * observed AS truth
+    FROM loocv_predictions
+    JOIN poverty_scores USING (survey, feature_set, model)
+),
+ranked AS (
     SELECT
         survey,
         feature_set,
         model,
         count(*) OVER (PARTITION BY survey, feature_set, model) AS n,
-        rank() OVER (PARTITION BY survey, feature_set, model ORDER BY predicted) - 1 AS predicted_poorer,
-        count(*) OVER (PARTITION BY survey, feature_set, model, predicted) AS predicted_ties,
-        rank() OVER (PARTITION BY survey, feature_set, model ORDER BY observed) - 1 AS truly_poorer,
-        count(*) OVER (PARTITION BY survey, feature_set, model, observed) AS true_ties
-    FROM loocv_predictions
+        rank() OVER (PARTITION BY survey, feature_set, model ORDER BY guess) - 1 AS predicted_poorer,
+        count(*) OVER (PARTITION BY survey, feature_set, model, guess) AS predicted_ties,
+        rank() OVER (PARTITION BY survey, feature_set, model ORDER BY truth) - 1 AS truly_poorer,
+        count(*) OVER (PARTITION BY survey, feature_set, model, truth) AS true_ties
+    FROM richness
 ),
 budgeted AS (
     SELECT *, CAST(round(n * budget_share) AS BIGINT) AS n_targeted

@@ -1,15 +1,19 @@
-from ..schema import LAT, LON, Table, flag, geometry, integer, number, text
+from dataclasses import replace
+
+from ..schema import LAT, LON, Column, Table, flag, geometry, integer, number, text
 
 SURVEY = text("survey", "The survey's name in the study.")
 CLUSTER = text("cluster_id", "The cluster's id in the survey.")
 FEATURE_SET = text("feature_set", "DETECTOR.LEVEL.WEIGHTING, a set named in the study, combined, or pixels.")
 FEATURE = text("feature", "A class, column or band.")
-MODEL = text("model", "gbdt, ridge, lasso, linear, or a baseline.")
+MODEL = text("model", "spatial, gbdt, ridge, lasso, linear, or a baseline.")
 PREDICTED = number("predicted", "The prediction, in the target's units.")
 LOW = number("low", "The lower end of a 90% interval.")
 HIGH = number("high", "The upper end of a 90% interval.")
 BELOW_LINE = number("prob_below_line", "The chance that the mean here is under the poverty line. Not a headcount.")
-PEARSON = number("pearson_r2", "The squared correlation of predicted and observed: the paper's r².")
+PEARSON = number(
+    "pearson_r2", "The squared correlation of predicted and observed: the paper's r². 0 if they run against each other."
+)
 R2 = number("r2", "One minus squared error over variance. Unlike pearson_r2, it does not forgive bias.")
 
 SURVEYED_CLUSTERS = Table(
@@ -20,7 +24,11 @@ SURVEYED_CLUSTERS = Table(
         LON,
         LAT,
         number("target", "The observed value: from households, the mean per person."),
+        number(
+            "weight", "The people that it stands for, from the survey's weights. 1 where a table of clusters has none."
+        ),
         integer("n_households", "The households behind it, or NULL for a table of clusters."),
+        text("hold_out", "Its value in the column that the study holds out by, or NULL."),
         text("excluded", "Why the cluster is left out of the models, or NULL."),
     ],
 )
@@ -39,14 +47,34 @@ CLUSTER_FEATURES = Table(
     ],
 )
 
+CLUSTER_SURROUNDINGS = Table(
+    "cluster_surroundings",
+    "Each raster's mean in a box a third as wide and in one twice as wide, which the model `spatial` reads too.",
+    [SURVEY, FEATURE_SET, CLUSTER, text("feature", "The band, then `near` or `wide`.")],
+    [number("value", "The mean of the part that was observed."), number("coverage", "That part's share of the box.")],
+)
+
+SURVEY_COLUMNS = Table(
+    "survey_columns",
+    "The survey's own columns, such as its regions. From households, only those that no cluster varies in.",
+    [SURVEY, CLUSTER, text("column_name", "As the file spells it.")],
+    [
+        text("value", "The cell, or its label in a Stata or SPSS file."),
+        number("number", "The cell, if it is a number."),
+    ],
+)
+
 _PREDICTION = [
     number("observed", "The survey's value."),
     PREDICTED,
     LOW,
     HIGH,
     BELOW_LINE,
+    number(
+        "percentile", "Its place, from 0 to 1, among all that its own fold's model predicts. Rank clusters by this."
+    ),
     integer("n_train", "The clusters that this prediction's model was fitted on."),
-    text("validation", "leave_one_out, or spatial_blocks (the baselines, and surveys of over 1,000 clusters)."),
+    text("validation", "leave_one_out; held_out_groups; or spatial_blocks, for baselines and over 1,000 clusters."),
 ]
 
 BASELINE_PREDICTIONS = Table(
@@ -72,10 +100,13 @@ POVERTY_SCORES = Table(
         PEARSON,
         number("pearson_r2_log", "The same on logs. NULL unless the target is fitted on logs."),
         R2,
-        number("spearman", "The rank correlation."),
+        number("r2_low", "The lower end of a 90% interval for r2."),
+        number("r2_high", "Its upper end."),
+        number("spearman", "The rank correlation of observed and percentile."),
         number("interval_coverage", "The share of clusters inside their 90% interval."),
         _PREDICTION[-1],
         flag("is_headline", "Whether this is the set and model that were fixed in advance."),
+        text("higher_is", "What a higher target means: richer or poorer."),
     ],
 )
 
@@ -110,37 +141,63 @@ THRESHOLD_SWEEP = Table(
     [number("mean_count", "The class's mean count per cluster."), PEARSON, R2],
 )
 
+
+def _with_ends(column: Column) -> list[Column]:
+    low, high = f"The lower end of a 90% interval for {column.name}.", "Its upper end."
+    return [
+        column,
+        replace(column, name=f"{column.name}_low", description=low),
+        replace(column, name=f"{column.name}_high", description=high),
+    ]
+
+
 POVERTY_MAP = Table(
     "poverty_map",
-    "Predictions for boxes that tile the map's area, from the headline model fitted on all clusters.",
-    [SURVEY, FEATURE_SET, text("box_id", "The box's row and column.")],
+    "Predictions for the boxes that tile the map's area, or for its points, from the headline model on all clusters.",
+    [SURVEY, FEATURE_SET, text("box_id", "The box's row and column, or the point's id.")],
     [
         LON,
         LAT,
         text("area_name", "The named area that holds most of the box."),
-        PREDICTED,
-        LOW,
-        HIGH,
+        number("predicted", "The mean among the box's people, in the target's units."),
+        number("low", "The lower end of a 90% interval for what a cluster here would show."),
+        number("high", "Its upper end."),
         BELOW_LINE,
+        number("poverty_rate", "The share of the box's people who are poor, from 0 to 1, where that can be told."),
+        number("predicted_from_features", "The prediction without the clusters nearby, which gives none of them away."),
         flag("is_extrapolated", "Whether the box is unlike any training cluster. NULL where it was not observed."),
-        number("population", "The people in the box, where a population raster is given."),
-        geometry("The box, as WKB."),
+        number("population", "The people in the box, where they are given."),
+        geometry("The box or point, as WKB."),
     ],
     has_plain_geometry=True,
 )
 
 POVERTY_AREAS = Table(
     "poverty_areas",
-    "The map's mean over each named area, by population where a raster is given, else by area.",
-    [SURVEY, FEATURE_SET, text("area_name", "The area's name.")],
+    "How poor each named area is: our estimate from the map and the survey together, beside the survey's own.",
+    [SURVEY, FEATURE_SET, text("area_name", "The area's name, with its id if another has the same.")],
     [
-        PREDICTED,
-        number("low", "The mean of the boxes' lower ends: as wide as if all their errors went one way."),
-        number("high", "The mean of the boxes' upper ends."),
-        integer("n_boxes", "The boxes that touch the area."),
-        text("weighted_by", "population or area."),
-        number("population", "The people in the area, where a population raster is given."),
-        number("share_observed", "The share of the weight that has a prediction. Under half, the mean is NULL."),
+        text("area_id", "Its value in the column `map.id`, or else its name."),
+        flag("is_headline", "Whether this is the feature set to quote: the headline one, if it maps the areas."),
+        number("predicted", "The mean among its people, in the target's units."),
+        LOW,
+        HIGH,
+        *_with_ends(number("poverty_rate", "The share of its people who are poor, from 0 to 1.")),
+        *_with_ends(number("poverty_gap", "The mean shortfall from the line, as a share of it, with 0 for the rest.")),
+        *_with_ends(number("n_poor", "The poor: poverty_rate times population.")),
+        text("why_no_rate", "Why the survey cannot give a rate, or NULL."),
+        *_with_ends(integer("rank", "1 for the poorest: by poverty_rate where there is one, else by predicted.")),
+        integer("n_clusters", "The survey's clusters in the area."),
+        *_with_ends(number("direct", "The survey's own weighted mean. With one cluster, it has no interval.")),
+        number("direct_se", "Its standard error, as R's `svyby` gives it."),
+        *_with_ends(number("direct_rate", "The survey's own poverty rate.")),
+        flag("is_benchmarked", "Whether it is among areas that together agree with the survey's national figures."),
+        integer("n_boxes", "The boxes that touch the area, or its points."),
+        text("weighted_by", "population or, where that is not given, area or points."),
+        number("population", "The people in the area, where they are given."),
+        number("share_observed", "The share of the weight that has a prediction. Under half, our estimates are NULL."),
         number("share_extrapolated", "The share of that in boxes unlike any training cluster."),
+        geometry("Its outline, as WKB. NULL for points that were gathered by name."),
     ],
+    has_plain_geometry=True,
 )

@@ -71,7 +71,7 @@ def test_an_untagged_fill_is_no_data(tmp_path, kind, fill):
     values[:15] = fill
     file = saved(tmp_path / "r.tif", values)
     assert mean_of(file) == pytest.approx(VALUES[15:30, 20:40].mean())
-    assert count_people(paths_to(file), ground.boxes(BOX)) == pytest.approx(VALUES[15:30, 20:40].sum())
+    assert count_people(paths_to(file), ground.boxes(BOX))["people"].item() == pytest.approx(VALUES[15:30, 20:40].sum())
     assert np.isnan(sample_boxes(paths_to(file), BOX, 20)).mean() == 0.25
 
 
@@ -161,11 +161,31 @@ def test_a_product_gives_its_bands_in_reflectance_under_its_mask(tmp_path):
     np.testing.assert_allclose([sums.mean[0], sums.coverage[0]], [[0.35, 0.9], [0.75, 0.75]])
 
 
-def test_a_large_shape_is_read_in_strips(tmp_path, monkeypatch):
-    paths, shape = paths_to(saved(tmp_path / "r.tif", VALUES)), np.array([shapely.Point(13, 2).buffer(1.5)])
-    whole = count_people(paths, shape)
-    monkeypatch.setattr(rasters, "STRIP_VALUES", 100)
-    assert count_people(paths, shape) == pytest.approx(whole)
+@pytest.mark.parametrize("window_values", [49, 2**20])
+def test_sums_in_any_shapes_agree_with_clipping_each_pixel(tmp_path, monkeypatch, window_values):
+    monkeypatch.setattr(rasters, "WINDOW_VALUES", window_values)
+    random = np.random.default_rng(1)
+    discs = shapely.buffer(
+        shapely.points(random.uniform((9.5, -0.5), (16.5, 4.5), (12, 2))), random.uniform(0.5, 2, 12)
+    )
+    rings = shapely.difference(discs, shapely.buffer(discs, -0.3))
+    shapes = np.array(
+        [*discs, *shapely.reverse(rings), shapely.box(0, -9, 30, 9), shapely.box(11.01, 1.01, 11.02, 1.1)]
+    )
+    lon, lat = GRID.to_lonlat(*np.meshgrid(np.arange(60) + 0.5, np.arange(40) + 0.5))
+    pixels = shapely.box(lon - 0.05, lat - 0.05, lon + 0.05, lat + 0.05)
+    found = count_people(paths_to(saved(tmp_path / "r.tif", VALUES)), shapes)
+    for shape, row in zip(shapes, found.rows(), strict=True):
+        people = VALUES * shapely.area(shapely.intersection(pixels, shape)) / 0.01
+        assert row == pytest.approx((people.sum(), np.average(lon, weights=people), np.average(lat, weights=people)))
+
+
+def test_boxes_over_equal_pixels_tie_exactly(tmp_path):
+    values = np.dstack([VALUES * 1e3 + 0.1] * 2)
+    values[:, 20:] = 0, 0.3
+    bounds = ground.square_bounds(*np.random.default_rng(0).uniform((12.3, 1), (15, 3), (50, 2)).T, 20_000)
+    means = box_means(paths_to(saved(tmp_path / "r.tif", values)), np.vstack([BOX - 2, bounds])).mean[1:]
+    assert not means[:, 0].any() and len(set(means[:, 1])) == 1
 
 
 @needs_data
