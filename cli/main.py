@@ -153,12 +153,12 @@ def sql(
 @app.command()
 def export(
     query: Query,
-    file: Annotated[Path, typer.Argument(help="Ends in .gpkg, .geojson, .parquet, .csv or .xlsx.")],
+    file: Annotated[Path, typer.Argument(help="Ends in .gpkg, .geojson, .tif, .parquet, .csv, .xlsx or .dta.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     study: StudyFile = None,
     lake: LakeFolder = None,
 ) -> None:
-    """Write a query's rows to a file for GIS or a spreadsheet."""
+    """Write a query's rows to a file for GIS, a spreadsheet or Stata."""
     from ..storage.export import export_rows
     from .query import open_views, relation
 

@@ -16,6 +16,9 @@ ORIGIN = (455_540, 110_600)
 LOG_GAIN = {"truck": 0.14, "house": 0.03, "hut": 0.0}
 REMOTE_LOG_PENALTY = 0.35
 VENDOR_BIAS = 0.05
+HOUSEHOLDS = 10
+HOUSEHOLD_LOG_SPREAD = 0.4
+DISTRICTS = [["North-west", "North", "North-east"], ["West", "Centre", "East"], ["South-west", "South", "South-east"]]
 
 
 def write_labelled_scenes(folder: Path, random: np.random.Generator) -> None:
@@ -51,8 +54,30 @@ def write_villages(folder: Path, random: np.random.Generator) -> None:
         part = grid.window(left, top, half, half)
         write_raster(folder / f"imagery/{top}_{left}.tif", part, rgb[top : top + half, left : left + half])
     write_raster(folder / "nightlights.tif", utm_grid(*ORIGIN, *lights.shape[:2], SPACING_PX * PIXEL_M), lights)
-    halves = [((0, 0, half, side), {"name": "West"}), ((half, 0, side, side), {"name": "East"})]
-    write_shapes(folder / "districts.geojson", grid, halves)
+    across, size = len(DISTRICTS[0]), side // len(DISTRICTS[0])
+    districts = [
+        ((column * size, row * size, (column + 1) * size, (row + 1) * size), {"name": DISTRICTS[row][column]})
+        for row, column in product(range(across), repeat=2)
+    ]
+    write_shapes(folder / "districts.geojson", grid, districts)
+    _write_people(folder, pl.DataFrame(rows), random)
+
+
+def _write_people(folder: Path, villages: pl.DataFrame, random: np.random.Generator) -> None:
+    """Each village's people, and a sample of its households, whose mean is the village's consumption."""
+    people = random.integers(100, 500, villages.height)
+    raster = np.zeros((3 * VILLAGES_ACROSS, 3 * VILLAGES_ACROSS, 1), np.float32)
+    raster[1::3, 1::3, 0] = people.reshape(VILLAGES_ACROSS, VILLAGES_ACROSS)
+    write_raster(folder / "population.tif", utm_grid(*ORIGIN, *raster.shape[:2], SPACING_PX * PIXEL_M / 3), raster)
+
+    size = random.integers(1, 9, (villages.height, HOUSEHOLDS))
+    luck = random.lognormal(0, HOUSEHOLD_LOG_SPREAD, size.shape)
+    luck /= np.average(luck, axis=1, weights=size, keepdims=True)
+    households = villages.select("village", "access", "consumption").with_columns(
+        weight=people / size.sum(1), size=pl.Series(size.tolist()), luck=pl.Series(luck.tolist())
+    )
+    households = households.explode("size", "luck").with_columns(pl.col("consumption") * pl.col("luck"))
+    households.drop("luck").write_csv(folder / "households.csv", float_precision=7)
 
 
 def write_vendor_map(file: Path, random: np.random.Generator, places: int = 600) -> None:

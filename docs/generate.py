@@ -66,6 +66,7 @@ def data_dictionary() -> Iterator[str]:
             yield "\n| Column | Meaning |\n|---|---|"
             yield from (f"| {name} | {meaning} |" for name, meaning in view.columns.items())
     yield "\n### `features_wide`\n\n`cluster_features` with a column for each feature. Features of other sets are NULL."
+    yield "\n### `survey_wide`\n\n`survey_columns` with a column for each. Those of other surveys are NULL."
 
 
 PAGES = {"study-file.md": "\n".join(study_file()) + "\n", "data-dictionary.md": "\n".join(data_dictionary()) + "\n"}

@@ -8,9 +8,12 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.collections import PolyCollection
+import shapely
+from matplotlib.collections import Collection, PatchCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 
 from ..core import ground
 
@@ -48,12 +51,29 @@ def draw_boxes(axes: Any, bounds: np.ndarray, values: np.ndarray, label: str, **
     centres = (bounds[:, 0] + bounds[:, 2]) / 2
     bounds = bounds + np.outer(ground.unbroken(centres) - centres, [1, 0, 1, 0])
     boxes = PolyCollection(list(bounds[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]), array=values, cmap=SCALE, **options)
-    axes.add_collection(boxes)
+    _as_map(axes, boxes, bounds[:, 1].mean(), label)
+
+
+def draw_outlines(axes: Any, outlines: np.ndarray, values: np.ndarray, label: str, **options: Any) -> None:
+    """Areas on a map, coloured by value."""
+    points = shapely.get_coordinates(outlines)
+    points[:, 0] = ground.unbroken(points[:, 0])
+    outlines = shapely.orient_polygons(shapely.set_coordinates(outlines.copy(), points))
+    paths = [
+        Path.make_compound_path(*(Path(ring.coords) for ring in shapely.get_rings(shapely.get_parts(outline))))
+        for outline in outlines
+    ]
+    areas = PatchCollection(map(PathPatch, paths), array=values, edgecolor="white", linewidth=0.4, **options)
+    _as_map(axes, areas, points[:, 1].mean(), label)
+
+
+def _as_map(axes: Any, shapes: Collection, lat: float, label: str) -> None:
+    axes.add_collection(shapes)
     axes.autoscale()
-    axes.set_aspect(1 / np.cos(np.radians(bounds[:, 1].mean())), adjustable="datalim")
+    axes.set_aspect(1 / np.cos(np.radians(lat)), adjustable="datalim")
     axes.set(xlabel="Longitude", ylabel="Latitude")
     axes.locator_params(nbins=4)
-    axes.figure.colorbar(boxes, ax=axes, label=label, shrink=0.8)
+    axes.figure.colorbar(shapes, ax=axes, label=label, shrink=0.8)
 
 
 def render(draw: Callable[..., Figure | None], *arguments: Any) -> str | None:

@@ -8,6 +8,8 @@ import polars as pl
 
 from .views import Views
 
+INDEX_NEGATIVE_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -42,19 +44,59 @@ def _detection(views: Views) -> Iterator[Finding]:
 
 def _poverty(views: Views) -> Iterator[Finding]:
     for row in views.rows("poverty_scores", is_headline=True).to_dicts():
-        model = f"In {row['survey']}, the model ({row['model']}, on the features {row['feature_set']})"
-        text = f"{model} explains {row['r2']:.0%} of the differences among {row['n']:,} clusters that it had not seen."
-        if row["r2"] <= 0:
-            text = f"{model} predicts {row['n']:,} unseen clusters no better than their average does."
-        for reached in views.rows("targeting", **views.headline(row["survey"]), budget_share=0.2)["share_reached"]:
-            text += f" Aid for the fifth that it ranks poorest would reach {reached:.0%} of the truly poorest fifth."
-        left_out = views.rows("clusters", survey=row["survey"])["excluded"].count()
-        limit = (
-            f"Choosing at random would reach 20%. Its 90% intervals hold {row['interval_coverage']:.0%} of clusters."
-        )
-        if left_out:
-            limit += f" {left_out:,} clusters could not be used."
-        yield Finding("Poverty", text, limit + " It describes places, not households.")
+        if (areas := views.areas(row["survey"])).height:
+            yield _areas(row["survey"], areas)
+        yield _model(row, views)
+
+
+def _areas(survey: str, areas: pl.DataFrame) -> Finding:
+    poorest = areas.row(0, named=True)
+    text = f"In {survey}, the poorest of {areas.height:,} areas is probably {poorest['area_name']}"
+    if areas.height == 1:
+        text = f"In {survey}, one area is estimated, {poorest['area_name']}"
+    if poorest["poverty_rate"] is None:
+        interval = f"90% interval {poorest['low']:,.2f} to {poorest['high']:,.2f}"
+        text += f", with a mean of {poorest['predicted']:,.2f} ({interval})."
+    else:
+        interval = f"90% interval {poorest['poverty_rate_low']:.0%} to {poorest['poverty_rate_high']:.0%}"
+        text += f", where {poorest['poverty_rate']:.0%} of people are poor ({interval})."
+    if rivals := areas.filter(rank_low=1).height - 1:
+        text += f" {rivals:,} more could be the poorest."
+    if areas["n_poor"].count():
+        poor, people = areas["n_poor"].sum(), areas["population"].sum()
+        text += f" In all, about {poor:,.0f} of {people:,.0f} people are poor."
+
+    limits = [poorest["why_no_rate"] and f"There is no poverty rate. {poorest['why_no_rate']}"]
+    if unsampled := areas.filter(n_clusters=0).height:
+        limits.append(f"The survey has no cluster in {unsampled:,} of the areas, so their intervals are wider.")
+    if poorest["weighted_by"] != "population":
+        limits.append("The study does not say where people live, so there is no number of poor.")
+    if areas["is_benchmarked"].any():
+        limits.append("The areas together agree with the survey's national figures.")
+    else:
+        limits.append("The map is not of all the survey's ground and time, so its level is not tied to the survey's.")
+    return Finding("Poverty", text, " ".join(filter(None, limits)))
+
+
+def _model(row: dict[str, Any], views: Views) -> Finding:
+    model = f"In {row['survey']}, the model ({row['model']}, on the features {row['feature_set']})"
+    text = f"{model} explains {row['r2']:.0%} of the differences among {row['n']:,} clusters that it had not seen"
+    text += (
+        f" (90% interval {max(row['r2_low'], 0):.0%} to {row['r2_high']:.0%})." if row["r2_low"] is not None else "."
+    )
+    if row["r2"] <= 0:
+        text = f"{model} predicts {row['n']:,} unseen clusters no better than their average does."
+    for reached in views.rows("targeting", **views.headline(row["survey"]), budget_share=0.2)["share_reached"]:
+        text += f" Aid for the fifth that it ranks poorest would reach {reached:.0%} of the truly poorest fifth."
+
+    clusters = views.rows("clusters", survey=row["survey"])
+    limit = f"Choosing at random would reach 20%. Its 90% intervals hold {row['interval_coverage']:.0%} of clusters."
+    limit += f" A higher {row['target_name'] or 'value'} is taken to mean {row['higher_is'] or 'richer'}."
+    if (clusters["target"] < 0).sum() > INDEX_NEGATIVE_SHARE * clusters.height:
+        limit += " It is an index: its values rank places, and have no unit."
+    if left_out := clusters["excluded"].count():
+        limit += f" {left_out:,} clusters could not be used."
+    return Finding("Poverty", text, limit + " It describes places, not households.")
 
 
 def _fairness(views: Views) -> Iterator[Finding]:

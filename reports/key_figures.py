@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 
 from ..storage.lake import Lake
-from . import destruction, detection, fairness, poverty
+from . import destruction, detection, fairness, poverty, poverty_maps
 from .canvas import render
 from .views import Views
 
@@ -19,7 +19,8 @@ FIGURES: dict[str, Callable[..., Any]] = {
     "ablations": poverty.importance_and_ablation,
     "shap_interactions": poverty.dependence,
     "threshold_sweep": poverty.threshold_sweep,
-    "poverty_map": poverty.poverty_map,
+    "poverty_map": poverty_maps.box_map,
+    "poverty_areas": poverty_maps.ranked_areas,
     "matched_pairs": fairness.paired_errors,
     "fairness_gaps": fairness.gaps,
     "covariate_balance": fairness.balance,

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from . import destruction, detection, fairness, poverty
+from . import destruction, detection, fairness, poverty, poverty_maps
 from .canvas import picture, render
 from .findings import findings
 from .views import Views
@@ -70,23 +70,43 @@ def _detector(views: Views, name: str, imagery: Imagery) -> dict[str, Any]:
 
 def _survey(views: Views, name: str) -> dict[str, Any]:
     drawn = {
+        "The areas, and how sure each estimate is": poverty_maps.area_map,
+        "The poorest areas, with 90% intervals": poverty_maps.ranked_areas,
+        "What the features alone say of each box": poverty_maps.box_map,
         "Observed against predicted: points on the line are predicted exactly": poverty.observed_and_predicted,
         "SHAP summary: each dot is a cluster, and dots to the right raise its prediction": poverty.shap_summary,
         "Dependence: how the mean effect of each leading feature changes with its value": poverty.dependence,
         "Importance and ablation": poverty.importance_and_ablation,
         "Threshold sweep": poverty.threshold_sweep,
-        "The map and its uncertainty": poverty.poverty_map,
     }
     scores = views.rows("poverty_scores", survey=name).pivot("model", index="feature_set", values="r2")
-    areas = views.rows("poverty_areas", survey=name).drop_nulls("predicted")
-    if (headline := views.headline_set("poverty_areas", name).drop_nulls("predicted")).height:
-        areas = headline
-    areas = areas.sort("predicted").select("area_name", "feature_set", "predicted", "low", "high", "share_extrapolated")
     tables = [
+        _table("Areas, poorest first", _areas(views.areas(name))),
         _table("Held-out R² of each model. The best of many flatters, so the headline is fixed in advance.", scores),
-        _table("Areas, lowest first", areas),
     ]
     return _part(name, [(caption, render(draw, views, name)) for caption, draw in drawn.items()], tables)
+
+
+def _areas(areas: pl.DataFrame) -> pl.DataFrame:
+    """The survey's own figure is left out where so few clusters make it that it would be theirs."""
+    is_shown = pl.col("n_clusters") >= poverty_maps.MIN_DIRECT_CLUSTERS
+    figures = areas.select(
+        "rank",
+        area="area_name",
+        rank_could_be=pl.format("{} to {}", "rank_low", "rank_high"),
+        percent_poor=100 * pl.col("poverty_rate"),
+        percent_from=100 * pl.col("poverty_rate_low"),
+        percent_to=100 * pl.col("poverty_rate_high"),
+        percent_in_survey=pl.when(is_shown).then(100 * pl.col("direct_rate")),
+        number_poor=pl.col("n_poor"),
+        mean="predicted",
+        mean_from="low",
+        mean_to="high",
+        mean_in_survey=pl.when(is_shown).then("direct"),
+        clusters="n_clusters",
+    )
+    figures = figures.with_columns(pl.col("^percent_.*$", "number_poor").round().cast(pl.Int64))
+    return figures.select(column for column in figures if column.count())
 
 
 def _audit(views: Views, name: str) -> dict[str, Any]:

@@ -2,18 +2,15 @@
 
 import numpy as np
 import polars as pl
-import shapely
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from ..core import ground
-from .canvas import BLUE, GREY, ORANGE, RED, SCALE, draw_boxes, list_height, panels
+from .canvas import BLUE, GREY, ORANGE, SCALE, list_height, panels
 from .views import Views
 
 LEADING = 10
 MIN_GROUP = 5
 MAX_GROUPS = 12
-MIN_SHARE_MAPPED = 2 / 3
 
 
 def features_and_target(views: Views, survey: str) -> Figure | None:
@@ -129,31 +126,6 @@ def threshold_sweep(views: Views, survey: str) -> Figure | None:
         axes.set(xlabel="Detection threshold", title=title)
         axes.set_ylim(bottom=0)
         axes.legend(axes.lines, [line.get_label() for line in axes.lines])
-    return figure
-
-
-def poverty_map(views: Views, survey: str) -> Figure | None:
-    """Only areas that are observed throughout. Imagery bought around clusters would light up just their boxes."""
-    query = """
-        FROM poverty_map WHERE survey = ?
-        WINDOW area AS (PARTITION BY feature_set, area_name)
-        QUALIFY predicted IS NOT NULL AND count(predicted) OVER area >= ? * count(*) OVER area
-        ORDER BY feature_set, box_id
-    """
-    if (rows := views.query(query, survey, MIN_SHARE_MAPPED)).is_empty():
-        return None
-    sizes, headline = dict(rows["feature_set"].value_counts().rows()), views.headline(survey)["feature_set"]
-    widest = [name for name, size in sizes.items() if size >= MIN_SHARE_MAPPED * max(sizes.values())]
-    name = headline if headline in widest else min(widest)
-    rows = rows.filter(feature_set=name)
-    bounds = shapely.bounds(shapely.from_wkb(rows["geometry"].to_numpy()))
-    figure, (left, right) = panels(2, height=3.8)
-    draw_boxes(left, bounds, rows["predicted"].to_numpy(), "Predicted", antialiased=False)
-    draw_boxes(right, bounds, (rows["high"] - rows["low"]).to_numpy(), "Width of the 90% interval", antialiased=False)
-    odd = rows["is_extrapolated"].to_numpy()
-    right.scatter(ground.unbroken(rows["lon"].to_numpy())[odd], rows["lat"].filter(odd), 8, RED, marker="x", lw=0.7)
-    left.set_title(f"From {name}")
-    right.set_title("Uncertainty (× unlike any cluster)")
     return figure
 
 

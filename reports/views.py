@@ -22,15 +22,20 @@ class Views:
         return self.query(f"SELECT DISTINCT {column} FROM {view} ORDER BY ALL")[column].to_list()
 
     def headline(self, survey: str) -> dict[str, str]:
-        """The survey's headline set and model, as keywords for `rows`. Before it is scored, the likeliest."""
+        """The survey's headline set and model, as keywords for `rows`. Before it is scored, the first."""
         query = """
             SELECT DISTINCT survey, feature_set, model, coalesce(is_headline, false) AS is_headline
             FROM loocv_predictions LEFT JOIN poverty_scores USING (survey, feature_set, model)
             WHERE survey = ?
-            ORDER BY is_headline DESC, feature_set NOT LIKE '%.parent.counts', feature_set, model <> 'gbdt', model
+            ORDER BY is_headline DESC, feature_set, model <> 'spatial', model <> 'gbdt', model
         """
         found = self.query(query, survey).drop("is_headline")
         return found.row(0, named=True) if found.height else {"survey": survey, "feature_set": "", "model": ""}
+
+    def areas(self, survey: str) -> pl.DataFrame:
+        """The areas that have an estimate from the set to quote, poorest first."""
+        query = "FROM poverty_areas WHERE survey = ? AND is_headline AND rank IS NOT NULL ORDER BY rank, area_name"
+        return self.query(query, survey)
 
     def headline_set(self, view: str, survey: str) -> pl.DataFrame:
         return self.rows(view, survey=survey, feature_set=self.headline(survey)["feature_set"])

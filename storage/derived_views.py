@@ -9,25 +9,33 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import duckdb
+import polars as pl
 
 from ..sql import View, identifier, literal, views
 from .lake import Lake
 from .own_views import OwnView, read_own_views
+from .schema import Table
 from .tables import TABLES
-from .tables.poverty import CLUSTER_FEATURES
+from .tables.poverty import CLUSTER_FEATURES, SURVEY_COLUMNS
 
 CREATE_VIEW = re.compile(r"(?is)^((?:\s*--[^\n]*\n)*)\s*CREATE\s+(?:OR\s+REPLACE\s+)?VIEW\s+(\S+)\s+AS\b")
 
 
 def derived_views(lake: Lake) -> list[View]:
-    surveys = lake.folder(CLUSTER_FEATURES).listing().intact
-    features = lake.read(CLUSTER_FEATURES, surveys, ["feature"])["feature"].unique().sort()
-    return in_order(read_own_views(lake), features)
+    def stored(table: Table, *columns: str) -> pl.DataFrame:
+        return lake.read(table, lake.folder(table).listing().intact, columns)
+
+    features = stored(CLUSTER_FEATURES, "feature")["feature"].unique().sort()
+    cells = stored(SURVEY_COLUMNS, "column_name", "number")
+    are_numbers = cells.group_by("column_name").agg(pl.col("number").is_not_null().all()).sort("column_name")
+    return in_order(read_own_views(lake), features, dict(are_numbers.rows()))
 
 
-def in_order(own: Iterable[OwnView], features: Iterable[str] = ()) -> list[View]:
+def in_order(
+    own: Iterable[OwnView], features: Iterable[str] = (), are_numbers: dict[str, bool] | None = None
+) -> list[View]:
     """One of the analyst's that cannot be a view has a `fault`."""
-    named = {view.name: view for view in [*views(), _wide_view(features)]}
+    named = {view.name: view for view in [*views(), _features_wide(features), _survey_wide(are_numbers or {})]}
     taken, refused = {*named, *(table.name for table in TABLES)}, []
     for file in own:
         if (name := file.name.lower()) in taken:
@@ -90,17 +98,32 @@ def first_line(error: duckdb.Error) -> str:
     return " ".join(str(error).partition("\nLINE")[0].split())
 
 
-def _wide_view(features: Iterable[str]) -> View:
-    """Written here, since its columns depend on the lake and a view cannot hold an open PIVOT."""
-    key = ["survey", "feature_set", "cluster_id"]
-    taken, columns, cells = set(key), {}, []
-    for feature in features:
-        name = feature
+def _features_wide(features: Iterable[str]) -> View:
+    columns, query = _pivot(CLUSTER_FEATURES, dict.fromkeys(features, "value"))
+    description = "cluster_features with a column for each feature. Features of other sets are NULL."
+    return View("features_wide", description, columns, query)
+
+
+def _survey_wide(are_numbers: dict[str, bool]) -> View:
+    cells = {name: "number" if is_number else "value" for name, is_number in are_numbers.items()}
+    columns, query = _pivot(SURVEY_COLUMNS, cells)
+    return View(
+        "survey_wide", "survey_columns with a column for each. Those of other surveys are NULL.", columns, query
+    )
+
+
+def _pivot(table: Table, cells: dict[str, str]) -> tuple[dict[str, str], str]:
+    """A column for each value of the table's last key, taken from the column that `cells` gives for it.
+
+    Written here, since the columns depend on the lake and a view cannot hold an open PIVOT.
+    """
+    *key, across = (column.name for column in table.key)
+    taken, columns, selected = set(key), {}, list(key)
+    for value, source in cells.items():
+        name = value
         while name.casefold() in taken:  # Column names ignore letter case.
             name += "_"
         taken.add(name.casefold())
-        columns[name] = f"The value of the feature {feature}."
-        cells.append(f"max(value) FILTER (WHERE feature = {literal(feature)}) AS {identifier(name)}")
-    description = "cluster_features with a column for each feature. Features of other sets are NULL."
-    query = f"SELECT {', '.join(key + cells)}\nFROM cluster_features GROUP BY {', '.join(key)}"
-    return View("features_wide", description, columns, query)
+        columns[name] = f"The value of {value}."
+        selected.append(f"max({source}) FILTER (WHERE {across} = {literal(value)}) AS {identifier(name)}")
+    return columns, f"SELECT {', '.join(selected)}\nFROM {table.name} GROUP BY {', '.join(key)}"

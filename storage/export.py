@@ -1,4 +1,4 @@
-"""A query's rows as a file for GIS or a spreadsheet."""
+"""A query's rows as a file for GIS, a spreadsheet or Stata."""
 
 import json
 import shutil
@@ -16,9 +16,10 @@ from xlsxwriter.exceptions import FileCreateError
 from ..core.errors import EarthtallyError
 from ..core.files import atomic_write
 from .schema import GEOPARQUET
+from .stata import write_stata
 
 DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
-SUFFIXES = (*DRIVERS, ".parquet", ".geoparquet", ".csv", ".xlsx")
+SUFFIXES = (*DRIVERS, ".parquet", ".geoparquet", ".csv", ".xlsx", ".dta", ".tif", ".tiff")
 EXCEL_ROWS = 1_048_575
 EXCEL_CELL = 32_767
 BATCH_ROWS = 100_000
@@ -42,8 +43,14 @@ def _export(rows: duckdb.DuckDBPyRelation, file: Path, suffix: str) -> int:
                 return write_csv(rows, out, for_spreadsheet=True)
         if suffix == ".xlsx":
             return _write_excel(rows, draft)
-        frame = _with_geometry(rows.pl())
-        if suffix in DRIVERS:
+        frame = rows.pl() if suffix == ".dta" else _with_geometry(rows.pl())
+        if suffix == ".dta":
+            write_stata(_flat(frame), draft)
+        elif suffix in (".tif", ".tiff"):
+            from .geotiff import write_geotiff
+
+            write_geotiff(frame, draft, file.name)
+        elif suffix in DRIVERS:
             _write_vector(frame, draft, file)
         else:
             metadata = {"geo": json.dumps(GEOPARQUET)} if "geometry" in frame.columns else None

@@ -1,9 +1,11 @@
 """Held-out poverty predictions, their scores and their explanations."""
 
+import re
 from typing import Annotated
 
 import polars as pl
 
+from ...core.progress import warn_once
 from ...models.poverty.feature_sets import Headline
 from ...models.poverty.scores import score_predictions
 from ...models.poverty.training import hold_out_all, leading_interactions, sweep_thresholds
@@ -14,6 +16,8 @@ from ...study.poverty import Survey
 from .cluster_features import PovertyLine, Surroundings, Training, headline_of
 from .ground import ObjectsNearClusters
 from .surveys import EACH_SURVEY
+
+OF_POVERTY = re.compile(r"poor|pov|depriv|headcount|fgt|\bmpi", re.IGNORECASE)
 
 Leading = Annotated[Headline, Value("headline", headline_of)]
 OnlyName = Annotated[Survey, Keys()]
@@ -36,12 +40,18 @@ def loocv_predictions(
 def poverty_scores(
     predictions: Annotated[pl.DataFrame, Rows(tables.LOOCV_PREDICTIONS)],
     headline: Leading,
-    survey: Annotated[Survey, Keys("higher_is")],
+    survey: Annotated[Survey, Keys("target", "higher_is")],
 ) -> pl.DataFrame:
+    if survey.higher_is == "richer" and OF_POVERTY.search(survey.target):
+        warn_once(
+            f'A higher "{survey.target}" is taken to mean richer. If it means poorer, set {survey.key("higher_is")}'
+        )
     scores = score_predictions(predictions)
     headline.require_among(scores["feature_set"].to_list(), survey.key("headline"))
     is_headline = (pl.col("feature_set") == headline.feature_set) & (pl.col("model") == headline.model)
-    return scores.with_columns(is_headline=is_headline, higher_is=pl.lit(survey.higher_is))
+    return scores.with_columns(
+        is_headline=is_headline, target_name=pl.lit(survey.target), higher_is=pl.lit(survey.higher_is)
+    )
 
 
 @step(tables.SHAP_INTERACTIONS, over=EACH_SURVEY, when=lambda survey: "gbdt" in survey.models)

@@ -27,16 +27,17 @@ def area_rows(
         columns |= dict(zip([column, f"{prefix}low", f"{prefix}high"], found, strict=True))
 
     direct = survey.direct(MEAN)
-    columns |= {"direct": direct.estimate, "direct_low": direct.low, "direct_high": direct.high}
+    low, high = direct.interval().clip(*survey.indicators[MEAN].limits)
+    columns |= {"direct": direct.estimate, "direct_low": low, "direct_high": high}
     columns |= {"direct_se": direct.standard_error, "n_clusters": direct.clusters}
     direct_rate = np.full((3, count), np.nan)
     if whole:
-        direct_rate = np.array([direct.estimate, direct.low, direct.high]) / whole
+        direct_rate = np.vstack([direct.estimate / whole, direct.interval_of_rate(whole)])
         for ours, end in (("predicted", ""), ("low", "_low"), ("high", "_high")):
             columns[f"poverty_rate{end}"] = columns[ours] / whole
     elif RATE in survey.indicators:
         direct = survey.direct(RATE)
-        direct_rate = np.array([direct.estimate, direct.low, direct.high])
+        direct_rate = np.vstack([direct.estimate, direct.interval_of_rate()])
 
     population = people if layout.has_people else np.full(count, np.nan)
     for end, rate in zip(("", "_low", "_high"), direct_rate, strict=True):

@@ -21,14 +21,31 @@ class Direct:
 
     estimate: np.ndarray
     standard_error: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
     clusters: np.ndarray
+    variance: np.ndarray
+    """The standard error counts the whole survey's clusters. This counts the area's own few, as an interval must."""
+
+    def interval(self) -> np.ndarray:
+        """Rows of low and high, by Student's t."""
+        return self.estimate + np.outer([-1, 1], self._t * np.sqrt(self.variance))
+
+    def interval_of_rate(self, whole: float = 1) -> np.ndarray:
+        """Wilson's, from 0 to 1, for the simple sample that would be as precise. It has a width where none are poor."""
+        rate, variance = (self.estimate / whole).clip(0, 1), self.variance / whole**2
+        size = np.where(variance > 1e-12, rate * (1 - rate) / variance.clip(1e-12), self.clusters)
+        pull = self._t**2 / size.clip(1)
+        reach = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+        return ((rate + pull / 2 + np.outer([-1, 1], reach)) / (1 + pull)).clip(0, 1)
+
+    @property
+    def _t(self) -> np.ndarray:
+        from scipy.special import stdtrit
+
+        return stdtrit(np.where(self.clusters > 1, self.clusters - 1, np.nan), 1 - TAIL)
 
 
 def direct_estimates(values: np.ndarray, weights: np.ndarray, members: Membership, areas: int) -> Direct:
     """Weighted means of the clusters' values, with linearised errors for clusters drawn with replacement."""
-    from scipy.special import stdtrit
 
     def total(terms: np.ndarray) -> np.ndarray:
         return np.bincount(members.area, terms, areas)
@@ -37,9 +54,6 @@ def direct_estimates(values: np.ndarray, weights: np.ndarray, members: Membershi
     clusters = np.bincount(members.area, minlength=areas)
     people = np.where(clusters > 0, total(weight), np.nan)
     estimate = total(weight * value) / people
-    squares = total((weight * (value - estimate[members.area])) ** 2) / people**2
-    freedom = np.where(clusters > 1, clusters - 1, np.nan)
-    standard_error = np.where(clusters > 1, np.sqrt(squares * len(values) / (len(values) - 1)), np.nan)
-    # That error counts the whole survey's clusters. An interval holds only if it counts the area's own few.
-    reach = stdtrit(freedom, 1 - TAIL) * np.sqrt(squares * clusters / freedom)
-    return Direct(estimate, standard_error, estimate - reach, estimate + reach, clusters)
+    squares = np.where(clusters > 1, total((weight * (value - estimate[members.area])) ** 2) / people**2, np.nan)
+    standard_error = np.sqrt(squares * len(values) / (len(values) - 1))
+    return Direct(estimate, standard_error, clusters, squares / (1 - total(weight**2) / people**2))

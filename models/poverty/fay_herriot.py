@@ -14,7 +14,7 @@ class FayHerriot:
 
 def fay_herriot(direct: np.ndarray, variance: np.ndarray, covariates: np.ndarray) -> FayHerriot:
     """By REML, with Datta and Lahiri's (2000) mean squared error. `direct` is NaN for an area with no sample."""
-    from scipy.optimize import minimize_scalar
+    from scipy.optimize import fminbound
 
     is_sampled = np.isfinite(direct)
     y, noise, x = direct[is_sampled], variance[is_sampled], covariates[is_sampled]
@@ -30,7 +30,7 @@ def fay_herriot(direct: np.ndarray, variance: np.ndarray, covariates: np.ndarray
         return np.log(total).sum() + squares.sum() + np.linalg.slogdet(x.T / total @ x)[1]
 
     most = 10 * np.var(y) + 1e-300
-    area_variance = float(minimize_scalar(misfit, bounds=(0, most), options={"xatol": most * 1e-12})["x"])
+    area_variance = float(np.asarray(fminbound(misfit, 0, most, xtol=most * 1e-12)))
     slopes, errors = regress(area_variance)
     total = area_variance + noise
     trust, of_variance = np.zeros(len(direct)), np.zeros(len(direct))

@@ -54,10 +54,7 @@ class MappedSurvey:
         return self._weights[self._is_usable]
 
     def direct(self, name: str) -> Direct:
-        indicator = self.indicators[name]
-        direct = direct_estimates(indicator.surveyed, self._weights, self._members, len(self.layout.areas))
-        low, high = np.clip([direct.low, direct.high], *indicator.limits)
-        return Direct(direct.estimate, direct.standard_error, low, high, direct.clusters)
+        return direct_estimates(self.indicators[name].surveyed, self._weights, self._members, len(self.layout.areas))
 
     def national_shares(self, is_estimated: np.ndarray, people: np.ndarray) -> np.ndarray | None:
         """Each area's share of the country that was surveyed, or None unless the estimated areas cover the survey."""
@@ -67,7 +64,7 @@ class MappedSurvey:
         if self._weights[is_covered].sum() < COVERED_SHARE * self._weights[self._is_located].sum():
             return None
         if self.layout.has_people:
-            sizes = np.where(is_estimated & self._speaks_for, people, 0)
+            sizes = np.where(is_estimated & self._speaks_for(people), people, 0)
         else:
             sizes = np.bincount(self._members.area, self._weights[self._members.cluster], len(people)) * is_estimated
         return sizes / sizes.sum()
@@ -119,12 +116,17 @@ class MappedSurvey:
         km, place = KDTree(self.layout.locations.points).query(points)
         return np.where(self._is_located, km, np.inf), np.asarray(place)
 
-    @cached_property
-    def _speaks_for(self) -> np.ndarray:
-        """The areas that have a cluster or lie among the clusters, and so not those of a neighbouring country."""
+    def _speaks_for(self, people: np.ndarray) -> np.ndarray:
+        """All the areas, unless the map reaches well beyond the clusters, as into a neighbouring country."""
+        if np.nansum(people[self._among_clusters(FRAME_MARGIN)]) >= COVERED_SHARE * np.nansum(people):
+            return np.ones(len(people), bool)
+        return self._among_clusters(0)
+
+    def _among_clusters(self, margin: float) -> np.ndarray:
+        """The areas that have a cluster, or most of their people inside the outline of all clusters."""
         lon, lat = self._coordinates[:, self._is_located]
         hull = shapely.convex_hull(shapely.multipoints(np.column_stack([ground.wrap(lon - lon[0]), lat])))
-        frame = shapely.buffer(hull, FRAME_MARGIN * np.sqrt(shapely.area(hull)))
+        frame = shapely.buffer(hull, margin * np.sqrt(shapely.area(hull)))
         places, count = self.layout.places.filter(pl.col("area") != NO_AREA), len(self.layout.areas)
         is_inside = shapely.contains_xy(frame, ground.wrap(places["lon"].to_numpy() - lon[0]), places["lat"].to_numpy())
         balance = np.bincount(

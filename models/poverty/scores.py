@@ -11,7 +11,7 @@ RESAMPLES = 1000
 
 def pearson_r2(observed: np.ndarray, predicted: np.ndarray) -> float:
     """A prediction that runs against the truth has no skill, and squaring must not give it any."""
-    return max(_correlation(observed, predicted), 0) ** 2
+    return max(_correlation(observed, predicted), 0.0) ** 2
 
 
 def r2(observed: np.ndarray, predicted: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from .covariance import Locations, RandomFields
 from .crowding import Crowding, crowding
 from .indicators import Indicator, Link, Outcome
 from .kriging import krige
-from .spatial import Spatial
+from .spatial import PARTS, Spatial
 
 DRAWS = 300
 """Each is also used mirrored."""
@@ -58,6 +58,7 @@ class AreaModel:
         self._outcome, self._places = outcome, places
         self._model = model = Spatial.fit(features, outcome.level, replace(clusters, noise=outcome.noise), box_km)
         self._expected = model.expected(places.features)
+        self._wobble_of_clusters = model.expected(features).wobble
         self._kriging = krige(model.covariance, model.locations, places.locations)
         self._level = self._expected.value + self._kriging.weights @ model.residuals
         self._variance = model.variance(self._kriging, self._expected.covariates, model.expected_of_own.covariates)
@@ -161,10 +162,12 @@ class AreaModel:
         coefficients = np.linalg.cholesky(model.coefficient_errors) @ random.normal(
             size=(len(model.coefficients), DRAWS)
         )
-        surveyed += model.expected_of_own.covariates @ coefficients
+        fits = random.normal(size=(PARTS, DRAWS))
+        surveyed += model.expected_of_own.covariates @ coefficients + self._wobble_of_clusters @ fits
 
         def errors_at(some: slice) -> np.ndarray:
             truth = fields.at(places.locations[some]) + self._expected.covariates[some] @ coefficients
+            truth += self._expected.wobble[some] @ fits
             return truth - self._kriging.weights[some] @ surveyed
 
         return errors_at

@@ -30,7 +30,8 @@ class Trend:
         return cls(fits, held_out)
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return np.mean([each.predict(features) for each in self.fits], axis=0)
+        """Fits × places."""
+        return np.array([each.predict(features) for each in self.fits])
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Expected:
 
     value: np.ndarray
     covariates: np.ndarray
+    wobble: np.ndarray
+    """Places × fits: how far each fit lies from their mean, scaled so that the squares sum to a jackknife variance."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,16 @@ class Spatial:
 
     def expected(self, features: np.ndarray) -> Expected:
         """For places that it was not fitted on."""
-        return self._expected(self.trees.predict(features), self.ridge.predict(features))
+        trees, ridge = self.trees.predict(features), self.ridge.predict(features)
+        each = np.column_stack([self._value(*pair) for pair in zip(trees, ridge, strict=True)])
+        wobble = (each - each.mean(1, keepdims=True)) * np.sqrt(1 - 1 / PARTS)
+        return Expected(each.mean(1), _covariates(trees.mean(0), ridge.mean(0), self.target), wobble)
 
     @cached_property
     def expected_of_own(self) -> Expected:
         """For its own clusters, each by the fits that did not see it."""
-        return self._expected(self.trees.held_out, self.ridge.held_out)
+        trees, ridge = self.trees.held_out, self.ridge.held_out
+        return Expected(self._value(trees, ridge), _covariates(trees, ridge, self.target), np.zeros((len(trees), 0)))
 
     @property
     def residuals(self) -> np.ndarray:
@@ -84,9 +91,8 @@ class Spatial:
         spread = np.sqrt(kriging.variance + self.covariance.nugget + self.locations.noise)
         return Fitted(self.expected_of_own.value + kriging.weights @ self.residuals, spread)
 
-    def _expected(self, trees: np.ndarray, ridge: np.ndarray) -> Expected:
-        covariates = _covariates(trees, ridge, self.target)
-        return Expected(trees + covariates @ self.coefficients, covariates)
+    def _value(self, trees: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        return trees + _covariates(trees, ridge, self.target) @ self.coefficients
 
 
 def _covariates(trees: np.ndarray, ridge: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -106,6 +106,7 @@ POVERTY_SCORES = Table(
         number("interval_coverage", "The share of clusters inside their 90% interval."),
         _PREDICTION[-1],
         flag("is_headline", "Whether this is the set and model that were fixed in advance."),
+        text("target_name", "The column that was predicted."),
         text("higher_is", "What a higher target means: richer or poorer."),
     ],
 )

@@ -16,7 +16,7 @@ from earthtally.planner import hashes
 from earthtally.storage.catalog import run_transform
 from earthtally.storage.lake import Lake
 from earthtally.storage.tables.detection import DETECTIONS
-from earthtally.storage.tables.poverty import LOOCV_PREDICTIONS
+from earthtally.storage.tables.poverty import LOOCV_PREDICTIONS, POVERTY_SCORES
 
 
 @pytest.mark.parametrize(("lon", "lat"), [(32, 0), (25, 60), (180, -17)])
@@ -42,10 +42,59 @@ def test_targeting_by_hand(tmp_path):
     rows = pl.DataFrame({"cluster_id": list("abcdefghij"), "observed": range(10)})
     guesses = {"right": range(10), "swapped": [0, 9, 2, 3, 4, 5, 6, 7, 8, 1], "flat": [1] * 10}
     rows = pl.concat(rows.with_columns(model=pl.lit(name), predicted=pl.Series(v)) for name, v in guesses.items())
-    rows = rows.with_columns(**dict.fromkeys(["low", "high", "prob_below_line", "n_train", "validation"]))
+    rows = rows.with_columns(**dict.fromkeys(["low", "high", "prob_below_line", "percentile", "n_train", "validation"]))
     lake.write({LOOCV_PREDICTIONS: LOOCV_PREDICTIONS.conform(rows, survey="s", feature_set="f")}, "s", {})
+    scores = (
+        rows.select("model").unique().with_columns(**dict.fromkeys(column.name for column in POVERTY_SCORES.values))
+    )
+    lake.write({POVERTY_SCORES: POVERTY_SCORES.conform(scores, survey="s", feature_set="f")}, "s", {})
     found = query(tmp_path, "SELECT model, share_reached FROM targeting WHERE budget_share = 0.2").rows()
     assert dict(found) == pytest.approx({"right": 1, "swapped": 0.5, "flat": 0.2})
+
+
+@pytest.mark.parametrize("higher_is", ["richer", "poorer"])
+def test_clusters_that_tie_in_the_dark_are_reached_as_by_chance_among_them(tmp_path, higher_is):
+    rows = survey_rows(100).with_columns(roofs=pl.col("roofs").rank("ordinal") > 60)
+    rows = rows.with_columns(cons=(pl.col("cons") + 9 * pl.col("roofs")) ** (1 if higher_is == "richer" else -1))
+    build(
+        column_study(
+            tmp_path, rows.cast({"roofs": pl.Int64}), f'models = ["gbdt", "linear"]\nhigher_is = "{higher_is}"'
+        )
+    )
+    reached = query(tmp_path, "SELECT share_reached FROM targeting WHERE budget_share = 0.2").to_series()
+    assert reached.to_list() == pytest.approx([20 / 60] * 2)
+    ideal = rows.select(pl.corr("cons", "roofs", method="spearman").abs()).item()
+    assert query(tmp_path, "SELECT spearman FROM poverty_scores").to_series().to_list() == pytest.approx([ideal] * 2)
+
+
+def test_pooled_countries_are_held_out_in_turn_and_audited(tmp_path):
+    for place, name in enumerate(["a/b", "c", "d"]):
+        rows = survey_rows(30, place).with_columns(
+            pl.col("lon") + 5 * place, country=pl.lit(name), **{f"only_{place}": 1}
+        )
+        rows.with_columns(pl.col("cons") * 3**place).drop("lat", "lon").write_csv(tmp_path / f"round_{place}.csv")
+        rows.select("lat", "lon", "country", pl.col("id").cast(pl.Int64)).write_csv(tmp_path / f"gps_{place}.csv")
+    text = """
+        [surveys.s]
+        table = "round_*.csv"
+        locations = "gps_*.csv"
+        id = ["country", "id"]
+        target = "cons"
+        hold_out = "Country"
+        columns = { own = "roofs" }
+
+        [audits.a]
+        survey = "s"
+        groups = ["roofs>50"]
+        match_on = ["lat"]
+    """
+    build(write_study(tmp_path, text))
+    rows = query(tmp_path, "FROM loocv_predictions JOIN survey_wide USING (cluster_id) ORDER BY cluster_id")
+    assert rows.select("validation", "n_train").unique().rows() == [("held_out_groups", 60)]
+    assert rows["cluster_id"][0] == "a%2Fb/000" and rows["only_2"].count() == 30 * 5
+    unseen = rows.filter(country="d")
+    assert unseen["predicted"].mean() < 0.6 * unseen["observed"].mean()
+    assert query(tmp_path, "SELECT count(*) FROM fairness_gaps").item() == 5
 
 
 def test_a_map_follows_its_raster_weighs_people_and_marks_the_unfamiliar(tmp_path):
@@ -79,7 +128,7 @@ def test_a_map_follows_its_raster_weighs_people_and_marks_the_unfamiliar(tmp_pat
 def test_a_thin_area_lays_out_only_its_own_boxes():
     road = shapely.LineString([(0, 0), (10, 10)]).buffer(0.001)
     tracemalloc.start()
-    boxes = tile_areas({"road": road}, 1, "key")
+    boxes = tile_areas(np.array([road]), 1, "key")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5e6 and len(boxes.ids) < 3000  # Its bounding box holds 1.2 million.
@@ -110,3 +159,4 @@ def test_nightlights_predict_consumption_in_uganda(tmp_path):
     assert query(tmp_path, "SELECT avg(prob_below_line) FROM loocv_predictions").item() == pytest.approx(
         0.175, abs=0.03
     )
+    assert query(tmp_path, "SELECT share_reached FROM targeting WHERE budget_share = 0.2").item() > 0.28

@@ -37,12 +37,12 @@ def test_sizes_and_areas_are_in_metres(demo):
 
 
 def test_the_papers_whole_grid_is_scored(demo):
-    assert query(demo, "SELECT count(*) FROM poverty_scores WHERE feature_set LIKE 'objects.%'").item() == 4 * 2 * 4
+    assert query(demo, "SELECT count(*) FROM poverty_scores WHERE feature_set LIKE 'objects.%'").item() == 4 * 2 * 5
 
 
 def test_trucks_explain_consumption(demo):
     headline = query(demo, "FROM poverty_scores WHERE is_headline").row(0, named=True)
-    assert (headline["feature_set"], headline["model"]) == ("objects.parent.counts", "gbdt")
+    assert (headline["feature_set"], headline["model"]) == ("objects.parent.counts", "spatial")
     assert headline["r2"] > 0.6
     where = "WHERE feature_set = 'objects.child.counts'"
     assert query(demo, f"SELECT feature FROM feature_importance {where} AND rank = 1").item() == "truck"
@@ -71,10 +71,12 @@ def test_the_sweep_counts_fewer_objects_at_higher_thresholds(demo, survey):
     assert counts[4] == pytest.approx(survey["planted_trucks"].mean(), rel=0.03)
 
 
-def test_the_map_covers_both_districts(demo, survey):
-    areas = query(demo, "FROM poverty_areas WHERE feature_set = 'objects.parent.counts' ORDER BY area_name")
-    assert areas["area_name"].to_list() == ["East", "West"]
-    assert areas["predicted"].mean() == pytest.approx(survey["consumption"].mean(), rel=0.2)
+def test_each_districts_rate_is_that_of_its_villages(demo, survey):
+    areas = query(demo, "FROM poverty_areas WHERE is_headline")
+    assert areas["feature_set"].unique().item() == "objects.parent.counts" and areas["n_clusters"].to_list() == [16] * 9
+    assert areas["predicted"].mean() == pytest.approx(survey["consumption"].mean(), rel=0.03)
+    assert (areas["poverty_rate"] - areas["direct_rate"]).abs().mean() < 0.05
+    assert "of people are poor" in (demo / "lake/report.html").read_text(encoding="utf-8")
 
 
 def test_planted_biases_are_found_and_a_fair_map_passes(demo):

@@ -36,7 +36,7 @@ def test_the_page_works_offline_in_a_browser(demo, browser):
         "Fairness",
         "Destruction",
     ]
-    assert page.locator(".warning").count() == 0 and page.locator(".figures figure:not(.crop)").count() == 16
+    assert page.locator(".warning").count() == 0 and page.locator(".figures figure:not(.crop)").count() == 18
     assert page.locator(".crop").count() == 8
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     page.locator(".slider input").fill("0")

@@ -19,7 +19,8 @@ WEST, MIDDLE, EAST, ISLAND = (shapely.box(left, 9, left + 1, 10) for left in (7,
 def areas_in(folder, area, more=""):
     text = '[surveys.s]\ntable = "a"\nid = "i"\ntarget = "t"\nrasters = { a = "b" }\n'
     wanted = study_of(folder, f'{text}map = {{ area = {area}, name = "name"{more} }}').surveys["s"].map
-    return {name: round(shape.area, 2) for name, shape in read_named_areas(wanted).items()}
+    areas = read_named_areas(wanted)
+    return {name: round(shape.area, 2) for name, shape in zip(areas.names, areas.outlines, strict=True)}
 
 
 def save(path, shapes, layer=None, encoding=None, **columns):

@@ -181,7 +181,7 @@ def test_sums_in_any_shapes_agree_with_clipping_each_pixel(tmp_path, monkeypatch
 
 
 def test_boxes_over_equal_pixels_tie_exactly(tmp_path):
-    values = np.dstack([VALUES * 1e3 + 0.1] * 2)
+    values = np.dstack([VALUES + 0.1] * 2)
     values[:, 20:] = 0, 0.3
     bounds = ground.square_bounds(*np.random.default_rng(0).uniform((12.3, 1), (15, 3), (50, 2)).T, 20_000)
     means = box_means(paths_to(saved(tmp_path / "r.tif", values)), np.vstack([BOX - 2, bounds])).mean[1:]

@@ -1,9 +1,14 @@
 import csv
 import zipfile
 
+import duckdb
 import geopandas
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+import rasterio
+import shapely
 from support import cli, query
 
 from earthtally import connect
@@ -68,3 +73,28 @@ def test_the_command_keeps_an_existing_file(demo, tmp_path):
     cli("export", "SELECT 1 AS a", tmp_path / "a.csv", cwd=demo)
     assert "--overwrite" in cli("export", "SELECT 2 AS a", tmp_path / "a.csv", cwd=demo, ok=False).stderr
     assert pl.read_csv(tmp_path / "a.csv").item() == 1
+
+
+def test_stata_gets_every_kind_of_column_under_a_name_that_it_takes(tmp_path):
+    sql = """
+        SELECT 'Ségou' AS "area name", 2 AS "area.name", true AS "if", 1.5 AS "2020", DATE '2020-01-02' AS day,
+            9007199254740993 AS long_id, [1] AS list, repeat('x', 3000) AS text
+        UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+    """
+    assert export_rows(duckdb.sql(sql), tmp_path / "a.dta") == 2
+    first, second = pd.read_stata(tmp_path / "a.dta").to_dict("records")
+    assert first == {
+        **{"area_name": "Ségou", "area_name_2": 2, "v_if": 1, "v_2020": 1.5, "day": pd.Timestamp("2020-01-02")},
+        **{"long_id": "9007199254740993", "list": "[1]", "text": "x" * 3000},
+    }
+    assert all(value == "" or pd.isna(value) for value in second.values())
+
+
+def test_a_geotiff_crosses_the_antimeridian_and_refuses_two_rows_on_one_outline(tmp_path):
+    rows = pl.DataFrame({"geometry": list(shapely.to_wkb(shapely.box([179, -180], 0, [180, -179], 1))), "n": [1, None]})
+    export_rows(duckdb.from_arrow(rows), tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as raster:
+        assert raster.bounds == pytest.approx((179, 0, 181, 1))
+        np.testing.assert_array_equal(list(raster.sample([(179.5, 0.5), (180.5, 0.5)])), [[1], [np.nan]])
+    with pytest.raises(EarthtallyError, match="several have the same outline"):
+        export_rows(duckdb.from_arrow(pl.concat([rows, rows])), tmp_path / "b.tif")

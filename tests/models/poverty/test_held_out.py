@@ -14,7 +14,7 @@ from earthtally.models.poverty.held_out import explanations, hold_out, predictio
 from earthtally.models.poverty.scores import r2
 from earthtally.models.poverty.target import Target
 
-MODELS = ["gbdt", "ridge", "lasso", "linear"]
+MODELS = ["spatial", "gbdt", "ridge", "lasso", "linear"]
 
 
 def survey(n=80, width=5, seed=0, noise=0.3):
