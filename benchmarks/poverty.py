@@ -1,15 +1,19 @@
-"""The paper's grid beside a plain scikit-learn loop; the feature join at a country's size; 20,000 clusters."""
+"""The paper's grid beside a plain scikit-learn loop; the feature join at a country's size; 20,000 clusters; a map."""
 
 import sys
 import tempfile
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from affine import Affine
 from measure import EARTHTALLY, process, study, timed
 
 from earthtally.core import ground
+from earthtally.core.grid import Grid
+from earthtally.demo.drawing import write_raster, write_shapes
 from earthtally.models.poverty import regressors
 from earthtally.models.poverty.folds import buffered_folds
 from earthtally.models.poverty.held_out import hold_out
@@ -82,6 +86,31 @@ def join(lake: Lake) -> None:
     assert sums["box"].n_unique() == 3000
 
 
+def large_map(folder: Path) -> None:
+    """A country of Nigeria's size: 784 districts, rasters of 1 km, and 2,000 clusters of ten households."""
+    random, grid = np.random.default_rng(0), Grid("EPSG:4326", Affine(0.009, 0, 3, 0, -0.009, 13), 980, 980)
+    people = random.lognormal(3, 2, (980, 980, 1)).astype(np.float32)
+    write_raster(folder / "people.tif", grid, people)
+    write_raster(folder / "lights.tif", grid, people * random.lognormal(0, 1, people.shape).astype(np.float32))
+    corners = product(range(0, 980, 35), repeat=2)
+    write_shapes(folder / "areas.geojson", grid, [((x, y, x + 35, y + 35), {"name": f"{x} {y}"}) for x, y in corners])
+    pixel = np.repeat(random.choice(people.size, 2000, p=people.ravel() / people.sum(dtype=float)), 10)
+    lon, lat = grid.to_lonlat(pixel % 980 + 0.5, pixel // 980 + 0.5)
+    spending = people.ravel()[pixel] ** 0.1 * random.lognormal(np.sin(lat) / 3, 0.5)
+    pl.DataFrame({"id": np.arange(len(pixel)) // 10, "lon": lon, "lat": lat, "y": spending}).write_csv(folder / "s.csv")
+    keys = ['table = "s.csv"', 'id = "id"', 'target = "y"', "households = {}", "poverty_line = 2"]
+    keys += [
+        'rasters = { n = "lights.tif" }',
+        'map = { area = "areas.geojson", name = "name", population = "people.tif" }',
+    ]
+    study(folder, "\n".join(["[surveys.s]", *keys]))
+    print(
+        "Rates for 784 districts: {:.0f} s, {:.2f} GB".format(
+            *process(EARTHTALLY, "run", "--only", "poverty_areas", cwd=folder)
+        )
+    )
+
+
 def main(folder: Path) -> None:
     grid()
     write_detections(Lake(folder / "lake").create(), 50_000_000)
@@ -99,7 +128,8 @@ def main(folder: Path) -> None:
         plan.study.root / "s.parquet"
     )
     seconds, peak = process(EARTHTALLY, "run", "--only", "poverty_scores", cwd=plan.study.root)
-    print(f"20,000 clusters, 60 features, four models and SHAP: {seconds:.0f} s, {peak:.2f} GB")
+    print(f"20,000 clusters, 60 features, five models and SHAP: {seconds:.0f} s, {peak:.2f} GB")
+    large_map(folder / "map")
 
 
 if __name__ == "__main__":

@@ -7,13 +7,16 @@ import polars as pl
 
 from ..core.areas import NamedAreas
 from ..core.errors import EarthtallyError, PastLimitError
+from ..core.ground import unbroken
 from ..core.progress import warn_once
 from ..study.poverty import Map
 from .areas import ids_and_names, read_named_areas
+from .groups import categories
 from .layout import Wanted, named
 from .tables import DHS_FIX_SOURCE, Table, place_columns
 
 MAX_POINTS = 1_000_000
+APART_DEGREES = 1
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ def read_points(wanted: Map, features: list[str]) -> PointsFile:
         rows = rows.join(first, on="row", how="left")
     else:
         keys = ids_and_names(table, wanted)
+        if wanted.name and not wanted.id:
+            names = categories(pl.Series([name for _, name in keys]))
+            _require_one_area_each(rows.with_columns(name=names).drop_nulls("lon"), wanted)
+            keys = list(zip(names, names, strict=True))
         areas = NamedAreas.of(dict(keys), {})
         number = {key: index for index, key in enumerate(areas.ids)}
         rows = rows.with_columns(area=pl.Series([number[key] for key, _ in keys]))
@@ -61,6 +68,21 @@ def read_points(wanted: Map, features: list[str]) -> PointsFile:
     if unplaced := rows.height - located.height:
         warn_once(f"{points.key()} leaves out {unplaced} places that have no location")
     return PointsFile(located, areas, table)
+
+
+def _require_one_area_each(rows: pl.DataFrame, wanted: Map) -> None:
+    """A name whose points fall in two groups, much farther apart than they are wide, may be two districts."""
+    if rows.is_empty():
+        return
+    rows = rows.with_columns(lon=unbroken(rows["lon"].to_numpy()))
+    for axis in (pl.col("lon"), pl.col("lat")):
+        gap = axis.sort().diff().slice(2, (pl.len().cast(pl.Int64) - 3).clip(0)).max()  # One stray is not a group.
+        spans = rows.group_by("name").agg(gap=gap, width=axis.max() - axis.min() - gap)
+        if (torn := spans.filter(pl.col("gap") > (2 * pl.col("width")).clip(APART_DEGREES))["name"]).len():
+            raise EarthtallyError(
+                f'The points called "{torn.min()}" lie in groups far apart, and may be different areas. Set '
+                f'{wanted.key("id")} to a column that tells them apart, or to "{wanted.name}" if they are one.'
+            )
 
 
 def _ids(table: Table, name: str | None, key: str) -> pl.Series:

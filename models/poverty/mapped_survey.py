@@ -19,8 +19,9 @@ COVERED_SHARE = 0.95
 MOSTLY_INSIDE = 0.8
 DISPLACED_DEGREES = 0.1
 """Surveys move a cluster by up to 10 km to hide it, which may put it just over a coarse border."""
-FRAME_MARGIN = 0.15
-"""How far beyond its outermost clusters a survey is taken to speak for, as a share of its width."""
+FRAME_MARGIN = 0.1
+"""How far beyond its outermost clusters a survey is taken to speak for, as a share of its width. The usual gap
+between its clusters is added."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class MappedSurvey:
     @cached_property
     def usable_locations(self) -> Locations:
         area = np.full(self.clusters.height, NO_AREA)
-        area[self._members.cluster[::-1]] = self._members.area[::-1]
+        if (
+            np.bincount(self._members.cluster).max(initial=0) == 1
+        ):  # Areas that overlap can have no effect of their own.
+            area[self._members.cluster] = self._members.area
         lon, lat = self._coordinates
         return Locations.at(lon, lat, area)[self._is_usable]
 
@@ -118,7 +122,8 @@ class MappedSurvey:
 
     def _speaks_for(self, people: np.ndarray) -> np.ndarray:
         """All the areas, unless the map reaches well beyond the clusters, as into a neighbouring country."""
-        if np.nansum(people[self._among_clusters(FRAME_MARGIN)]) >= COVERED_SHARE * np.nansum(people):
+        margin = FRAME_MARGIN + self._is_located.sum() ** -0.5
+        if np.nansum(people[self._among_clusters(margin)]) >= COVERED_SHARE * np.nansum(people):
             return np.ones(len(people), bool)
         return self._among_clusters(0)
 

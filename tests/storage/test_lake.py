@@ -99,6 +99,12 @@ def test_an_upgrade_repeats_only_the_scans_and_training_that_a_fix_changes(tmp_p
     extra = "".join(f"[detectors.{name}]\n{trained.format(f'{name}.geojson')}" for name in ("kept", "misread"))
     study = hamlet_study(tmp_path / "study", weights, extra=extra)
     edit(study / "earthtally.toml", '*.tif"', '*.tif"\ndetectors = ["objects"]')
+    edit(
+        study / "earthtally.toml",
+        "min_score",
+        'rasters = { n = "lights.tif" }\nbaselines = ["nightlight_cnn"]\nmin_score',
+    )
+    write_raster(study / "lights.tif", utm_grid(459_000, 113_000, 70, 3, 1000), np.arange(210.0).reshape(3, 70, 1) / 7)
     grid = utm_grid(460_000, 112_000, 288, 288)
     for name, repeats in (("kept", 1), ("misread", 2)):
         write_shapes(study / f"{name}.geojson", grid, [((10, 10, 30, 30), {}), ((50, 50, 70, 70), {})] * repeats)
@@ -114,10 +120,11 @@ def test_an_upgrade_repeats_only_the_scans_and_training_that_a_fix_changes(tmp_p
         "run",
         "--only",
         "cluster_features",
+        "baseline_predictions",
     ]
     subprocess.run(command, cwd=study, env=os.environ | {"PYTHONPATH": str(tmp_path / "old")}, check=True)
     assert json.loads((study / "lake/lake.json").read_text()) == {"format_version": 1}
 
-    costly = [(step, key) for step, key in build(study) if step in ("detectors", "detections")]
+    costly = [(step, key) for step, key in build(study) if step in ("detectors", "detections", "baseline_predictions")]
     (cell,) = query(study, "SELECT cell FROM coverage WHERE area_m2 < 2000")["cell"]
     assert costly == [("detectors", "misread"), ("detections", f"land.objects.{cell}")]
