@@ -29,7 +29,7 @@ def fay_herriot(direct: np.ndarray, variance: np.ndarray, covariates: np.ndarray
         squares = (y - x @ regress(area_variance)[0]) ** 2 / total
         return np.log(total).sum() + squares.sum() + np.linalg.slogdet(x.T / total @ x)[1]
 
-    most = 10 * np.var(y) + 1e-300
+    most = 10 * float(np.var(y)) + 1e-300
     area_variance = float(np.asarray(fminbound(misfit, 0, most, xtol=most * 1e-12)))
     slopes, errors = regress(area_variance)
     total = area_variance + noise

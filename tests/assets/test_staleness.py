@@ -66,6 +66,7 @@ def test_a_corrected_survey_or_threshold_costs_no_pixels(study):
     pl.read_csv(study / "survey.csv").with_columns(pl.col("cons") * 2).write_csv(study / "survey.csv")
     assert {step for step, _ in build(study)} == {
         "surveyed_clusters",
+        "survey_columns",
         "cluster_features",
         "loocv_predictions",
         "poverty_scores",

@@ -52,7 +52,7 @@ def test_the_history_shows_row_counts_figures_and_warnings(demo):
         metadata = instance.get_latest_materialization_event(
             dg.AssetKey("loocv_predictions")
         ).asset_materialization.metadata
-    assert metadata["dagster/partition_row_count"].value == 144 * 10 * 4
+    assert metadata["dagster/partition_row_count"].value == 144 * 10 * 5
     assert "data:image/png" in metadata["figure"].value
 
 

@@ -133,7 +133,7 @@ def test_files_and_views_are_in_the_lineage(demo):
         key.to_user_string(): {p.to_user_string() for p in graph.get(key).parent_keys}
         for key in graph.get_all_asset_keys()
     }
-    assert parents["surveyed_clusters"] == {"files/surveys-villages-table"}
+    assert parents["surveyed_clusters"] == {"files/surveys-villages-table", "files/surveys-villages-locations-file"}
     assert parents["counted_objects"] == {"detections", "detectors"}
     files = {name for name in parents if name.startswith("files/")}
     assert files <= set().union(*parents.values()) and len(files) > 10

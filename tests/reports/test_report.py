@@ -13,7 +13,7 @@ from earthtally.assets.report import pixels
 from earthtally.assets.report.page import contents_of, write_report
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import write_raster, write_shapes
-from earthtally.reports import poverty
+from earthtally.reports import poverty, poverty_maps
 from earthtally.reports.views import Views
 from earthtally.storage.lake import Lake
 
@@ -119,7 +119,7 @@ def test_a_report_of_stale_or_no_results_says_so(tmp_path):
 
 def test_the_test_of_recovery_fails_when_the_page_shows_the_imagery_or_its_boxes(tmp_path, weights, monkeypatch):
     monkeypatch.setattr(pixels, "_public_ground", lambda *_: shapely.box(-180, -90, 180, 90))
-    monkeypatch.setattr(poverty, "MIN_SHARE_MAPPED", 0)
+    monkeypatch.setattr(poverty_maps, "MIN_SHARE_MAPPED", 0)
     pages = []
     for cells_east in (0, 3):
         study = bought_around_clusters(tmp_path / str(cells_east), weights, cells_east)

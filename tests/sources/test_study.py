@@ -50,7 +50,7 @@ def test_a_study_copied_from_a_web_page_into_notepad(tmp_path, encoding):
 def test_a_files_options_stand_among_its_sections_keys(tmp_path):
     text = SURVEY + 'columns = { a = "x" }\nlocations = { file = "gps.xlsx", sheet = "2019", id = "ea" }'
     locations = load_study(write_study(tmp_path, text) / "earthtally.toml").surveys["s"].locations
-    assert (locations.file.patterns, locations.file.choice, locations.id) == (("gps.xlsx",), "2019", "ea")
+    assert (locations.file.patterns, locations.file.choice, locations.id) == (("gps.xlsx",), "2019", ["ea"])
 
 
 def test_paths_are_relative_to_the_study(tmp_path):

@@ -38,7 +38,7 @@ def test_every_view_answers_with_its_types_and_descriptions_on_an_empty_lake(tmp
 
 def test_rows_are_cast_to_the_declaration_and_keys_are_unique():
     rows = pl.DataFrame({"cluster_id": [2, 1], "lon": float("nan"), "lat": 1, "target": None, "n_households": None})
-    rows = rows.with_columns(excluded=None, stray=1)
+    rows = rows.with_columns(excluded=None, weight=1, hold_out=None, stray=1)
     conformed = CLUSTERS.conform(rows, survey="007")
     assert conformed.schema == CLUSTERS.empty().schema
     assert conformed.row(0) == ("007", "1", None, 1.0, None, None, None)
