@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..core.hardware import want_device
 from ..core.privacy import without_places
 from ..planner.plan import Plan, Rules
 from ..planner.steps import Step
@@ -85,6 +86,7 @@ READERS: dict[str, list[Step[Any]]] = {
 def open_plan(study_file: Path, lake: Path, is_tick: bool = False, adopt: bool = False) -> StudyPlan:
     """With `adopt`, the study takes the lake over even if it holds the results of another."""
     study = load_study(study_file)
+    want_device(study.compute.device)
     rules = Rules(
         root=study.root,
         refuse_past_limits=refuse_past_limits,

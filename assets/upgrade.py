@@ -4,11 +4,14 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
+
 from ..core.errors import EarthtallyError
 from ..models.poverty.target import Target
 from ..planner.steps import WHOLE_STUDY, Step, Subject
 from ..sources.labels import read_labels
 from ..sources.scene_index import how_it_is_read
+from ..sources.scenes import is_averaged_unevenly
 from ..storage.stamps import digest
 from ..storage.tables.destruction import PATCH_NETWORKS
 from ..study.detection import Detector
@@ -41,7 +44,9 @@ def _labels_were_misread(detector: Detector, _: StudyPlan) -> bool:
     if not detector.train:
         return False
     labels = read_labels(detector, detector.train)
-    return labels.is_reinterpreted or any(how_it_is_read(labelled.scene) for labelled in labels.scenes)
+    shorter, longer = np.sort([labelled.grid.pixel_size_m() for labelled in labels.scenes]).T
+    is_uneven = is_averaged_unevenly(shorter, longer, detector.pixel_m).any()
+    return bool(labels.is_reinterpreted or is_uneven or any(how_it_is_read(each.scene) for each in labels.scenes))
 
 
 def _target_was_misread(survey: Survey, plan: StudyPlan) -> bool:

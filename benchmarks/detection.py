@@ -1,11 +1,13 @@
 """Scanning speed and accuracy beside SAHI and the paper's recipe, with the same weights and the same pixels.
 
-usage: detection.py STUDY LAKE SCENE [--scale]
+usage: detection.py STUDY LAKE TOWN COUNTRYSIDE [--scale]
 
 The study's first detector, already trained in the lake, gives the weights and the test scenes. Every method is timed
-from the file to Parquet with its model loaded and warm, on the scene's own pixels.
+from the file to Parquet with its model loaded and warm, on the scene's own pixels. What earthtally prepares once is
+timed apart.
 """
 
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -19,10 +21,11 @@ import shapely
 import torch
 from measure import EARTHTALLY, grid_in, process, study, timed
 
+from earthtally import connect
 from earthtally.assets.common import StudyPlan
 from earthtally.assets.detection.detections import detections
 from earthtally.assets.registry import open_plan
-from earthtally.core.threads import cores
+from earthtally.core.hardware import cores
 from earthtally.models.detection.boxes import LOWEST_SCORE
 from earthtally.models.detection.checkpoints import RawDetector
 from earthtally.models.detection.metrics import BOUNDS, class_scores, mark_hits
@@ -32,13 +35,13 @@ from earthtally.models.engines.choice import loaded
 from earthtally.planner.runner import make
 from earthtally.sources.labels import read_labels
 from earthtally.sources.mosaic import Mosaic
-from earthtally.storage.tables.detection import DETECTIONS, DETECTORS
+from earthtally.storage.tables.detection import DETECTIONS
 
 Peer = Callable[[np.ndarray, float], pl.DataFrame]
 SCHEMA = dict.fromkeys([*BOUNDS, "score"], pl.Float64) | {"class_name": pl.String}
 
 
-def sahi(weights: Path) -> Peer:
+def sahi(weights: Path, batch: int) -> Peer:
     from sahi import AutoDetectionModel
     from sahi.predict import get_sliced_prediction
 
@@ -46,7 +49,8 @@ def sahi(weights: Path) -> Peer:
 
     def find(rgb: np.ndarray, min_score: float) -> pl.DataFrame:
         model.confidence_threshold = min_score
-        found = get_sliced_prediction(rgb, model, slice_height=640, slice_width=640, verbose=0).object_prediction_list
+        slices = {"slice_height": 640, "slice_width": 640, "batch_size": batch, "perform_standard_pred": False}
+        found = get_sliced_prediction(rgb, model, verbose=0, **slices).object_prediction_list
         return pl.DataFrame([(*o.bbox.to_xyxy(), o.score.value, o.category.name) for o in found], SCHEMA, orient="row")
 
     return find
@@ -90,6 +94,7 @@ def peer_accuracy(find: Peer, plots: list[Plot], classes: list[str]) -> float:
 def scan_again(plan: StudyPlan) -> StudyPlan:
     for key in plan.partitions(detections):
         plan.lake.path(DETECTIONS, key).unlink(missing_ok=True)
+    shutil.rmtree(plan.lake.root / "aside", ignore_errors=True)
     for step in plan.steps[:4]:
         plan = plan.again()
         for outcome in make(step, list(plan.partitions(step)), plan):
@@ -117,61 +122,73 @@ def repeated(scene: Path, width: int, height: int, file: Path) -> None:
     file.write_text(f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">{head}{"".join(bands)}</VRTDataset>')
 
 
-def main(study_file: Path, lake: Path, scene: Path, folder: Path, at_scale: bool) -> None:
-    source = open_plan(study_file, lake)
-    detector = next(iter(source.study.detectors.values()))
-    model = source.read(DETECTORS, detector=detector.name).row(0, named=True)
-    weights, min_score, classes = lake / model["weights"], model["min_score"], model["class_names"]
-    plots = [Plot.whole(each, detector.pixel_m) for each in read_labels(detector, detector.test).scenes]
-    grid = grid_in(scene)
-    pixel_m = float(np.sqrt(np.prod(grid.pixel_size_m())))
-    pixels = grid.width * grid.height
-    text = f'[detectors.d]\nweights = "{weights}"\npixel_m = {pixel_m}\n[imagery.i]\nfiles = "{{}}"\n'
+class Race:
+    """One scene, scanned in several ways by one trained detector."""
 
-    preparing, plan = timed(lambda: scan_again(study(folder, text.format(scene))))
-    (engine,) = loaded.values()
-    ours, plan = timed(lambda: scan_again(plan), 3)
-    count = (plan.read(DETECTIONS)["score"] >= min_score).sum()
-    rows = {
-        f"earthtally ({engine.name})": (
-            ours,
-            count,
-            class_scores(*find_and_match(plots, engine, classes), classes, 0)["ap50"][-1],
-        )
-    }
+    def __init__(self, source: StudyPlan, scene: Path, folder: Path) -> None:
+        detector = next(iter(source.study.detectors.values()))
+        model = connect(source.lake.root).sql("FROM detectors").pl().filter(detector=detector.name).row(0, named=True)
+        self.weights, self.min_score = source.lake.root / model["weights"], model["min_score"]
+        self.classes, self.scene, self.folder, self.grid = model["class_names"], scene, folder, grid_in(scene)
+        self.plots = [Plot.whole(each, detector.pixel_m) for each in read_labels(detector, detector.test).scenes]
+        self.pixel_m = float(np.sqrt(np.prod(self.grid.pixel_size_m())))
+        self.km2 = self.grid.width * self.grid.height * self.pixel_m**2 / 1e6
+        print(f"{scene.name}: {self.grid.width * self.grid.height / 1e6:.1f} Mpx at {self.pixel_m:.3f} m")
 
-    side = 1536
-    windows = [(None, read(scene)[:side, :side].copy())] * (2 * round(pixels / side**2 / 2))
-    network = timed(lambda: sum(1 for _ in engine.run(windows)), 3)[0] * pixels / (len(windows) * side**2)
-    with rasterio.Env(GDAL_CACHEMAX=0):
-        reading = timed(lambda: rasterio.open(scene).read(), 3)[0]
+        RawDetector(self.weights)  # Lets Ultralytics load the ResNet blocks safely.
+        self.sahi_s = min(self.peer(f"SAHI, in batches of {batch}", sahi(self.weights, batch)) for batch in (1, 4))
 
-    RawDetector(weights)  # Lets Ultralytics load the ResNet blocks safely.
-    for name, find in (("SAHI", sahi(weights)), ("The paper's recipe", paper_recipe(weights))):
-        accuracy = peer_accuracy(find, plots, classes)
+    def peer(self, name: str, find: Peer) -> float:
+        accuracy, file = peer_accuracy(find, self.plots, self.classes), self.folder / "peer.parquet"
         torch.set_num_threads(cores())  # Ultralytics leaves one core idle, which would flatter us.
-        seconds, _ = timed(lambda find=find: find(read(scene), min_score).write_parquet(folder / "peer.parquet"))
-        rows[name] = seconds, pl.read_parquet(folder / "peer.parquet").height, accuracy
+        seconds, _ = timed(lambda: find(read(self.scene), self.min_score).write_parquet(file))
+        print(f"  {name}: {seconds:.2f} s, {pl.read_parquet(file).height} objects, AP50 {accuracy:.3f}", flush=True)
+        return seconds
 
-    print(f"{pixels / 1e6:.1f} Mpx at {pixel_m:.3f} m. One-off export, calibration and check: {preparing - ours:.0f} s")
-    for name, (seconds, count, accuracy) in rows.items():
-        speed = f"{pixels * pixel_m**2 / 1e6 / seconds * 3600:,.0f} km²/h, {rows['SAHI'][0] / seconds:.1f} × SAHI"
-        print(f"{name}: {seconds:.2f} s, {speed}, {count} objects, AP50 {accuracy:.3f}")
-    print(f"Limit: network {network:.2f} s + read {reading:.2f} s. Our share of it: {(network + reading) / ours:.0%}")
+    def study(self, files: object, keys: str = "") -> StudyPlan:
+        detector = f'weights = "{self.weights}"\npixel_m = {self.pixel_m}\nmin_score = {self.min_score}'
+        return study(
+            self.folder / self.scene.stem, f'[detectors.d]\n{detector}\n[imagery.i]\nfiles = "{files}"\n{keys}'
+        )
 
-    print("The check against PyTorch:", next(plan.lake.cache.glob("models/*/*/*.json")).read_text())
+    def ours(self, name: str, keys: str = "") -> None:
+        loaded.clear()
+        preparing, plan = timed(lambda: scan_again(self.study(self.scene, keys)))
+        (engine,) = loaded.values()
+        seconds, plan = timed(lambda: scan_again(plan), 3)
+        hits, objects = find_and_match(self.plots, engine, self.classes)
+        accuracy = class_scores(hits, objects["class_name"].to_list(), self.classes, 0)["ap50"][-1]
+        lake = connect(plan.lake.root)
+        total = lake.sql("SELECT n_objects, round(estimated), round(low), round(high) FROM object_totals").fetchall()
+        seen = lake.sql("SELECT 1 - sum(skipped_m2) / sum(area_m2) FROM coverage").pl().item()
+        speed = f"{self.km2 / seconds * 3600:,.0f} km²/h, {self.sahi_s / seconds:.1f} × SAHI"
+        print(f"  {name} ({engine.name}): {seconds:.2f} s, {speed}, on {seen:.0%} of the ground")
+        print(
+            f"    seen, estimated, low, high: {total}; AP50 {accuracy:.3f}; once: {preparing - seconds:.0f} s",
+            flush=True,
+        )
 
-    if at_scale:
-        repeated(scene, 5 * grid.width, 2 * grid.height, folder / "ten.vrt")
-        tenfold = timed(lambda: scan_again(study(folder, text.format("ten.vrt"))))[0]
-        share = 10 * (network + reading) / tenfold
-        print(f"Ten times the area: {tenfold:.1f} s, {tenfold / ours:.1f} times the time, {share:.0%} of the limit")
-        repeated(scene, 30_000, 30_000, folder / "huge.vrt")
-        study(folder, text.format("huge.vrt"))
-        seconds, peak = process(EARTHTALLY, "run", "--only", "detections", cwd=folder)
-        print(f"30,000 × 30,000 px by `earthtally run`: {seconds:.0f} s, peak {peak:.2f} GB")
+    def at_scale(self) -> None:
+        repeated(self.scene, 30_000, 30_000, self.folder / "huge.vrt")
+        root = self.study(self.folder / "huge.vrt").study.root
+        seconds, peak = process(EARTHTALLY, "run", "--only", "detections", cwd=root)
+        print(f"  30,000 × 30,000 px by `earthtally run`, with all preparing: {seconds:.0f} s, peak {peak:.2f} GB")
+
+
+def main(study_file: Path, lake: Path, town_scene: Path, country_scene: Path, folder: Path) -> None:
+    source = open_plan(study_file, lake)
+    town = Race(source, town_scene, folder)
+    town.peer("The paper's recipe", paper_recipe(town.weights))
+    town.ours("earthtally")
+    if "--scale" in sys.argv:
+        town.at_scale()
+
+    country = Race(source, country_scene, folder)
+    country.ours("In full", 'scan = "full"')
+    country.ours("By default")
+    country.ours("A sample of 5%", "sample = 0.05")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(*(Path(argument).resolve() for argument in sys.argv[1:4]), Path(scratch), "--scale" in sys.argv)
+        main(*(Path(argument).resolve() for argument in sys.argv[1:5]), Path(scratch))

@@ -39,12 +39,18 @@ def write_forms(scene: Path, folder: Path) -> None:
     write_raster(
         folder / "across four cells/a.tif", Grid(grid.crs, grid.transform @ shift, grid.width, grid.height), rgb
     )
-    (folder / "another CRS").mkdir()
-    with (
-        rasterio.open(scene) as source,
-        WarpedVRT(source, crs=ground.utm_zone(lon, lat), resampling=Resampling.bilinear) as warped,
-    ):
-        rasterio.shutil.copy(warped, folder / "another CRS/a.tif", driver="GTiff")
+    write_warped(scene, ground.utm_zone(lon, lat), folder / "another CRS")
+
+    across, down = grid.pixel_size_m()
+    north = Grid("+proj=aeqd +lon_0=25 +lat_0=60 +datum=WGS84", Affine.scale(across, -down), grid.width, grid.height)
+    write_raster(folder / "at 60 north/a.tif", north, rgb)
+    write_warped(folder / "at 60 north/a.tif", ground.WGS84, folder / "in degrees at 60 north")
+
+
+def write_warped(scene: Path, crs: str, folder: Path) -> None:
+    folder.mkdir()
+    with rasterio.open(scene) as source, WarpedVRT(source, crs=crs, resampling=Resampling.bilinear) as warped:
+        rasterio.shutil.copy(warped, folder / "a.tif", driver="GTiff")
 
 
 if __name__ == "__main__":

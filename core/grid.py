@@ -36,6 +36,9 @@ class Grid:
     def window(self, left: int, top: int, width: int, height: int) -> "Grid":
         return Grid(self.crs, self.transform @ Affine.translation(left, top), int(width), int(height))
 
+    def coarser(self, factor: int) -> "Grid":
+        return Grid(self.crs, self.transform @ Affine.scale(factor), self.width // factor, self.height // factor)
+
     def to_lonlat(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Longitudes are continuous across the grid, so they may pass ±180."""
         east, north = _apply(self.transform, x, y)
@@ -103,7 +106,9 @@ class PixelSource(Protocol):
         """The part of a grid that may hold observed pixels, in its pixel coordinates."""
         ...
 
-    def read(self, grid: Grid) -> Pixels: ...
+    def read(self, grid: Grid, is_glance: bool = False) -> Pixels:
+        """A glance takes a file's overviews as they are, however they were made."""
+        ...
 
 
 def _apply(t: Affine, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

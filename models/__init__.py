@@ -2,7 +2,7 @@
 
 import os
 
-from ..core.threads import cores
+from ..core.hardware import cores
 
 # These libraries read their settings once, on import. Left alone they probe the network, send analytics and install
 # packages.

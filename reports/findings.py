@@ -8,6 +8,7 @@ import polars as pl
 
 from .views import Views
 
+CLASSES_NAMED = 3
 INDEX_NEGATIVE_SHARE = 0.05
 
 
@@ -24,21 +25,28 @@ def findings(views: Views) -> list[Finding]:
 
 def _detection(views: Views) -> Iterator[Finding]:
     query = """
-        SELECT imagery, detector, sum(area_m2) / 1e6 AS km2, any_value(counts.n) AS n, min_score
+        SELECT imagery, detector, sum(area_m2) / 1e6 AS km2, sum(skipped_m2) / 1e6, any_value(counts.n) AS n, min_score
         FROM coverage
         JOIN detectors USING (detector)
         LEFT JOIN (SELECT imagery, detector, count(*) AS n FROM counted_objects GROUP BY ALL) AS counts
             USING (imagery, detector)
         GROUP BY ALL ORDER BY ALL
     """
-    for imagery, detector, km2, count, min_score in views.query(query).rows():
+    for imagery, detector, km2, skipped, count, min_score in views.query(query).rows():
         text = f"The detector {detector} counts {count or 0:,} objects in {km2:,.2f} km² of {imagery}"
         text += f", at a score of {min_score:g} or more."
-        limit = "Its accuracy is unmeasured, since the study gives it no test labels. That threshold was not chosen "
-        limit += "for it, and may leave out most objects: compare its boxes with what you see in the imagery."
+        totals = views.rows("object_totals", imagery=imagery, detector=detector).drop_nulls("low")
+        for row in totals.sort("estimated", descending=True, maintain_order=True).head(CLASSES_NAMED).to_dicts():
+            claim = "There are" if row["is_calibrated"] else "A full scan would count"
+            text += f" {claim} about {row['estimated']:,.0f} of the class {row['class_name']}"
+            text += f" (90% interval {row['low']:,.0f} to {row['high']:,.0f})."
+        limit = "The count is uncalibrated, since the study gives it no test labels. Its threshold may leave out most "
+        limit += "objects: compare its boxes with what you see in the imagery."
         for row in views.rows("detector_scores", detector=detector, class_name="all").drop_nulls("ap50").to_dicts():
             found = f"finds {row['recall_at_min_score']:.0%} of an average class (AP50 {row['ap50']:.2f})"
             limit = f"On labelled {row['scored_on']} ground it {found}. It may do worse on other ground."
+        if skipped:
+            limit += f" It ran on {1 - skipped / km2:.0%} of the ground."
         yield Finding("Detection", text, limit)
 
 

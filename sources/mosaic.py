@@ -15,7 +15,7 @@ from ..core.errors import UnreadableSceneError
 from ..core.grid import UNOBSERVED_GREY, Grid, Pixels
 from .masks import inside
 from .pixels import read_rgb
-from .scenes import Scene
+from .scenes import OBLONG, ROUNDING, Scene, block_of
 
 GDAL_CACHE_BYTES = 256 * 2**20
 OPEN_FILES_PER_THREAD = 16
@@ -52,7 +52,7 @@ class Mosaic:
             covered = shapely.intersection(covered, self.area)
         return shapely.union_all(shapely.make_valid(grid.shapes_to_pixels(shapely.get_parts(covered))))
 
-    def read(self, grid: Grid) -> Pixels:
+    def read(self, grid: Grid, is_glance: bool = False) -> Pixels:
         rgb = np.full((grid.height, grid.width, 3), UNOBSERVED_GREY, np.uint8)
         source = np.full((grid.height, grid.width), -1, np.int32)
         outline = grid.footprint()
@@ -63,7 +63,7 @@ class Mosaic:
             for index in np.sort(self._tree.query(outline, predicate="intersects")).tolist():
                 if not wanted.any():
                     break
-                colours, seen = self._warp(index, grid)
+                colours, seen = self._warp(index, grid, is_glance)
                 seen &= wanted
                 if (cloud := self.masks.get(self.scenes[index].name)) is not None:
                     seen &= ~inside(cloud, grid, outline)
@@ -76,19 +76,30 @@ class Mosaic:
                 wanted ^= seen
         return Pixels(grid, rgb, source)
 
-    def _warp(self, index: int, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    def _warp(self, index: int, grid: Grid, is_glance: bool) -> tuple[np.ndarray, np.ndarray]:
         scene = self.scenes[index]
         steps = np.linspace(0, 1, CONTROL_POINTS)
         x, y = np.meshgrid(steps * grid.width, steps * grid.height)
         columns, rows = scene.grid.to_pixels(*grid.to_lonlat(x, y))
 
         # Finer pixels are averaged in whole blocks first, since interpolation alone would alias.
-        ratio = np.hypot(columns[0, -1] - columns[0, 0], rows[0, -1] - rows[0, 0]) / grid.width
-        step = max(1, int(ratio / 3))
-        block = max(1, int(ratio / step + 0.3))
-        scale = step * block
-        top, bottom = _span(rows, scene.grid.height, scale)
-        left, right = _span(columns, scene.grid.width, scale)
+        ratios = (
+            np.array(
+                [
+                    np.hypot(at[0, -1] - at[0, 0], (at[-1, 0] - at[0, 0]) * grid.width / grid.height)
+                    for at in (columns, rows)
+                ]
+            )
+            / grid.width
+        )
+        if ratios.max() < OBLONG * ratios.min():
+            ratios[:] = np.hypot(columns[0, -1] - columns[0, 0], rows[0, -1] - rows[0, 0]) / grid.width
+        step = max(1, int(ratios.min() / 3))
+        if is_glance:
+            step = max([step, *(factor for factor in self._overviews(index) if factor <= ratios.min() + ROUNDING)])
+        across, down = block_of(ratios / step).tolist()
+        top, bottom = _span(rows, scene.grid.height, step * down)
+        left, right = _span(columns, scene.grid.width, step * across)
         if top >= bottom or left >= right:
             return np.zeros((grid.height, grid.width, 3), np.uint8), np.zeros((grid.height, grid.width), bool)
         try:
@@ -100,13 +111,19 @@ class Mosaic:
         height, width = colours.shape[:2]
         at = np.stack([(columns - left) * width / (right - left), (rows - top) * height / (bottom - top)], axis=-1)
         mask = np.ones((height, width), np.uint8) if valid is None else valid.view(np.uint8)
-        if block > 1:
-            colours = cv2.copyMakeBorder(colours, 0, -height % block, 0, -width % block, cv2.BORDER_REPLICATE)
-            colours = cv2.resize(colours, None, fx=1 / block, fy=1 / block, interpolation=cv2.INTER_AREA)
-        colours = _resample(colours, at / block, grid, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+        if across * down > 1:
+            colours = cv2.copyMakeBorder(colours, 0, -height % down, 0, -width % across, cv2.BORDER_REPLICATE)
+            colours = cv2.resize(colours, None, fx=1 / across, fy=1 / down, interpolation=cv2.INTER_AREA)
+        colours = _resample(colours, at / [across, down], grid, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
         if valid is None and at.min() >= 0 and (at <= [width, height]).all():
             return colours, np.ones((grid.height, grid.width), bool)
         return colours, _resample(mask, at, grid, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT).view(bool)
+
+    def _overviews(self, index: int) -> list[int]:
+        try:
+            return self._raster(index).overviews(self.scenes[index].indexes[0])
+        except RasterioError as error:
+            raise UnreadableSceneError(self.scenes[index].name, error) from None
 
     def _raster(self, index: int) -> rasterio.DatasetReader:
         """GDAL's handles cannot be shared between threads, and keeping them open keeps their decoded blocks."""

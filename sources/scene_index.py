@@ -92,7 +92,7 @@ def open_scenes(rows: pl.DataFrame, paths: Paths, date: datetime.date | None = N
 def how_it_is_read(scene: Scene) -> list[object] | None:
     """All that decides a scene's pixels, where that is more than its one file declares. None for any other."""
     extras = scene.band_files, scene.mask_files, scene.alpha_band, scene.fills, scene.paths.choice
-    if any(extras) or scene.stretch_skips_cloud or scene.bands_from == BandsFrom.NUMBERS:
+    if any(extras) or scene.stretch_skips_cloud or scene.was_8_bit or scene.bands_from == BandsFrom.NUMBERS:
         return [scene.bands, scene.alpha_band, scene.fills, scene.paths.choice, scene.stretch]
     return None
 
@@ -103,7 +103,7 @@ def unusual_scenes(index: pl.DataFrame, paths: Paths) -> dict[str, Scene]:
     if not paths.choice:
         has_extras = pl.any_horizontal(pl.col("band_files", "mask_files", "alpha_band", "fills").is_not_null())
         has_band_numbers = pl.col("bands_from") == BandsFrom.NUMBERS.value
-        rows = rows.filter(has_extras | pl.col("stretch_skips_cloud") | has_band_numbers)
+        rows = rows.filter(has_extras | pl.col("stretch_skips_cloud") | pl.col("was_8_bit") | has_band_numbers)
     return {row["scene"]: _scene(row, paths) for row in rows.iter_rows(named=True)}
 
 
@@ -158,6 +158,7 @@ def _scene(row: Row, paths: Paths) -> Scene:
         tuple(row["fills"] or ()),
         row["stretch"] and tuple(row["stretch"]),
         row["stretch_skips_cloud"],
+        row["was_8_bit"],
     )
 
 
@@ -176,5 +177,7 @@ def _row(scene: Scene) -> Row:
         "fills": list(map(float, scene.fills)) or None,
         "stretch": scene.stretch and list(scene.stretch),
         "stretch_skips_cloud": scene.stretch_skips_cloud,
+        "was_8_bit": scene.was_8_bit,
+        "shorter_side_m": min(scene.grid.pixel_size_m()),
         "geometry": shapely.to_wkb(scene.grid.footprint()),
     }

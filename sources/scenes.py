@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from affine import Affine
@@ -20,6 +21,21 @@ from .raster_files import Raster, grid_of, open_bands, reading
 STRETCH_PERCENTILES = (0.5, 99.5)
 THUMBNAIL_PX = 1024
 MIN_CLEAR_PIXELS = 100
+SAMPLE_PX = 128
+FEWEST_LEVELS = 32
+OBLONG = 1.1
+"""Pixels with one side this much longer, as square degrees are past 25° of latitude, are averaged apart each way."""
+ROUNDING = 0.3
+
+
+def block_of(ratio: np.ndarray) -> np.ndarray:
+    """How many of a scene's pixels are averaged into one, given how many span a pixel of the grid."""
+    return (ratio + ROUNDING).astype(int).clip(1)
+
+
+def is_averaged_unevenly(shorter_m: np.ndarray, longer_m: np.ndarray, pixel_m: float) -> np.ndarray:
+    """Given the sides of scenes' pixels."""
+    return (longer_m >= OBLONG * shorter_m) & (block_of(pixel_m / shorter_m) != block_of(pixel_m / longer_m))
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,7 @@ class Scene:
     stretch: tuple[float, ...] | None = None
     """Each band's value for black, then each band's value for white. None for 8-bit files."""
     stretch_skips_cloud: bool = False
+    was_8_bit: bool = False
 
     def open(self) -> Raster:
         return open_bands(self.paths, self.band_files or [self.name])
@@ -101,6 +118,35 @@ def _measured(scene: Scene, raster: Raster, clouds: CloudMasks) -> Scene:
         is_clear &= ~scene.masked(grid)
     skips_cloud = bool(MIN_CLEAR_PIXELS <= is_clear.sum() < is_seen.sum())
 
+    if bytes_stretch := _stretch_of_bytes(scene, raster, thumbnail[:, is_seen]):
+        return replace(scene, fills=tuple(fills), stretch=bytes_stretch, was_8_bit=True)
     seen = thumbnail[:, is_clear if skips_cloud else is_seen]
     stretch = np.percentile(seen, STRETCH_PERCENTILES, axis=1).ravel() if seen.size else np.repeat([0.0, 1.0], count)
     return replace(scene, fills=tuple(fills), stretch=tuple(stretch.tolist()), stretch_skips_cloud=skips_cloud)
+
+
+def _stretch_of_bytes(scene: Scene, raster: Raster, seen: np.ndarray) -> tuple[float, ...] | None:
+    """An 8-bit image that was saved in a wider type has at most 256 evenly spaced values. It is read as it was."""
+    if not seen.size:
+        return None
+    if raster.overviews(scene.indexes[0]):  # They blend the values, so the file's own pixels are read.
+        corners = product(*(range(0, size, max(SAMPLE_PX, size // 4)) for size in raster.shape))
+        windows = (((top, top + SAMPLE_PX), (left, left + SAMPLE_PX)) for top, left in corners)
+        own = np.concatenate([raster.read(scene.indexes, window=window).ravel() for window in windows])
+        levels = np.unique(own[(own >= seen.min()) & (own <= seen.max())]).astype(float)
+    else:
+        levels = np.unique(seen)
+    if not FEWEST_LEVELS <= len(levels) <= 256:
+        return None
+    span = levels[-1] - levels[0]
+    step = span / round(span / np.diff(levels).min())
+    places = (levels - levels[0]) / step
+    black = levels[0] - step * np.floor(levels[0] / step + 0.01)
+    if np.abs(places - places.round()).max() > 0.01 or span > 255.5 * step:
+        return None
+    if levels[0] < 0 or seen.max() > black + 255.5 * step:
+        if step == 1:  # A sensor's own numbers, over a narrow range.
+            return None
+        black = seen.min()
+    white = black + 255 * step
+    return (*[float(black)] * len(seen), *[float(white)] * len(seen)) if seen.max() <= white + step / 2 else None

@@ -26,6 +26,7 @@ from .packs import catch_up
 from .schema import Table
 from .stamps import digest
 from .tables import PACKED, TABLES
+from .tables.detection import DETECTORS
 from .upkeep import make_way
 
 
@@ -131,6 +132,8 @@ def _all_views(lake: Lake, of_cells: Callable[[Lake, Table], str]) -> list[View]
     ordered = {}
     for table in TABLES:
         query = of_cells(lake, table) if table in PACKED else table_views.from_files(lake, table)
+        if table is DETECTORS:
+            query = table_views.with_chosen_threshold(lake, query)
         ordered[table.name] = View(table.name, table.description, {c.name: c.description for c in table.columns}, query)
     for view in derived_views(lake):
         read = [ordered[name] for name in reversed(reads(view.query)) if name in ordered]

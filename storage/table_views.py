@@ -11,6 +11,7 @@ from .lake import Lake
 from .marker import FORMAT_VERSION
 from .packs import REGION_PATTERN, lost_rows, manifest_file, regions_of
 from .schema import PLAIN_GEOMETRY, Table
+from .tables.detection import DETECTOR_SCORES
 
 # DuckDB judges a table's size by its first file, which is empty, and would hold a join's larger side in memory.
 TYPICAL_ROWS = 10**5
@@ -46,6 +47,15 @@ def from_cells(lake: Lake, table: Table) -> str:
     keys = [NO_ROWS, *sorted(key for region in regions for key in region.whole)]
     files = ", ".join(_pattern(lake.path(table, key)) for key in keys)
     return f"SELECT {_columns(lake, table)} FROM read_parquet([{files}], hive_partitioning = false) WHERE true"
+
+
+def with_chosen_threshold(lake: Lake, detectors: str) -> str:
+    """A detector's own file has the threshold from its training, so that choosing another trains and scans nothing."""
+    chosen = f"SELECT DISTINCT detector, weights, min_score FROM ({from_files(lake, DETECTOR_SCORES)})"
+    return f"""
+        SELECT trained.* REPLACE (coalesce(chosen.min_score, trained.min_score) AS min_score)
+        FROM ({detectors}) AS trained LEFT JOIN ({chosen}) AS chosen USING (detector, weights) WHERE true
+    """
 
 
 def no_faults(faults: str) -> str:

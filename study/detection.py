@@ -25,7 +25,9 @@ class Detector(Named):
     train: Labelled | None = None
     """The images and labels to train on."""
     test: Labelled | None = None
-    """Other scenes, for `detector_scores`. Without them, ground held out of `train` is scored."""
+    """Other scenes, for `detector_scores` and to calibrate `object_totals`. Else ground held out of `train` is used."""
+    min_score: Annotated[float, Field(ge=0.05, le=1)] | None = None
+    """The lowest score that counts. By default the best on `test`, else on ground held out of `train`, else 0.6."""
     format: Literal["vector", "xview", "yolo"] = "vector"
     """Any vector file with a class column, xView's GeoJSON, or YOLO text files."""
     classes: Literal["parent", "child"] = "parent"

@@ -1,6 +1,9 @@
 """The sections that name imagery."""
 
 import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ..core.paths import Paths
 from .section import Bands, Named
@@ -23,3 +26,7 @@ class Imagery(Named):
     """The detectors to run. By default, all."""
     surveys_only: bool = False
     """Scan only the cells that the boxes of this imagery's surveys, and their maps, touch."""
+    scan: Literal["screened", "full"] = "screened"
+    """`screened` skips empty ground, where that passes a check on this imagery and pays. `full` never does."""
+    sample: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Scan only this share of the ground, such as 0.05, and weight the counts."""

@@ -14,7 +14,9 @@ class Compute(Section):
     """Where and how pixels are scanned."""
 
     backend: Literal["auto", "torch", "openvino-f32"] = "auto"
-    """`auto` takes the fastest that agrees with PyTorch; the others fix full precision on the CPU."""
+    """`auto` takes the fastest that agrees with full precision; the others fix full precision on the CPU."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`auto` uses every GPU that works, or else the CPU. Or `cpu`, `cuda`, or one card, such as `cuda:1`."""
     dask: str | None = None
     """The address of a Dask scheduler whose workers share this disk."""
 

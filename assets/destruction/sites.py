@@ -80,7 +80,7 @@ def image_on(site: Site, date: datetime.date | None, plan: StudyPlan) -> SiteIma
         rows = scene_index(site, plan).filter(is_wanted)
         names = rows["scene"].to_list()
         clouds = clouds_of(site, plan).over(names, shapely.box(-180, -90, 180, 90))
-        scenes = fingerprint_scenes(site, names, plan)
+        scenes = fingerprint_scenes(site, names, plan.study.destruction.pixel_m, plan)
         contents = [content for _, content in scenes.files]
         outlines = [shapely.to_wkb(cloud, hex=True) for cloud in clouds.values()]
         return SiteImage(site, rows, clouds, (contents, site.bands, outlines, *scenes.readings))

@@ -38,6 +38,10 @@ class Cell(Pairing):
     quadkey: str
 
     @property
+    def names(self) -> dict[str, str]:
+        return {"imagery": self.imagery.name, "detector": self.detector.name, "cell": self.quadkey}
+
+    @property
     def reach_m(self) -> float:
         """How far beyond the cell its windows read."""
         return REACH_PX * self.detector.pixel_m
@@ -91,7 +95,7 @@ def pixels_of_cell(cell: Cell, plan: StudyPlan) -> Selection[Mosaic]:
     every_name = _scene_names(imagery, plan)
     names = [every_name[row] for row in rows]
     area, clouds = _limits(cell, names, plan)
-    scenes = fingerprint_scenes(imagery, names, plan)
+    scenes = fingerprint_scenes(imagery, names, cell.detector.pixel_m, plan)
     fingerprint = {
         "scenes": scenes.files,
         "reading": scenes.readings or None,

@@ -8,7 +8,7 @@ import polars as pl
 from ...core.errors import EarthtallyError
 from ...core.progress import log
 from ...models.detection.trained import PAPER_MIN_SCORE, Recipe, TrainedDetector
-from ...planner.inputs import From, Keys, Rows, Selected
+from ...planner.inputs import From, Keys, Rows, Selected, Value
 from ...planner.steps import Partitioning, each, step
 from ...sources import xview
 from ...storage.tables.detection import DETECTOR_SCORES, DETECTORS
@@ -88,9 +88,15 @@ def _require_other_scenes(test: LabelledImages, training: LabelledImages | None)
             raise EarthtallyError(f"{name} is in both {training.key} and test. Scores need other scenes.")
 
 
-@step(DETECTOR_SCORES, over=EACH_DETECTOR, version=2, check=_check_test)
-def detector_scores(detector: Trained, test: TestImages, training: TrainingImages, models: LakeModels) -> pl.DataFrame:
-    """On the test scenes, or else on the ground that was held out of training."""
+@step(DETECTOR_SCORES, over=EACH_DETECTOR, version=3, check=_check_test)
+def detector_scores(
+    detector: Trained,
+    min_score: Annotated[float | None, Value("min_score")],
+    test: TestImages,
+    training: TrainingImages,
+    models: LakeModels,
+) -> pl.DataFrame:
+    """On the test scenes, or else on the ground that was held out of training; and the threshold that counts use."""
     from ...models.detection.fitting import score_detector
     from ...models.detection.plots import Plot, hold_out
 
@@ -105,4 +111,7 @@ def detector_scores(detector: Trained, test: TestImages, training: TrainingImage
         scored_on = "validation"
     else:
         plots, scored_on = [], None
-    return score_detector(detector, models.file(detector.weights), plots).with_columns(scored_on=pl.lit(scored_on))
+    min_score = min_score or (None if test else detector.min_score)
+    return score_detector(detector, models.file(detector.weights), plots, min_score).with_columns(
+        scored_on=pl.lit(scored_on)
+    )

@@ -13,7 +13,7 @@ from ...planner.states import NotYetError, State, Waiting
 from ...planner.steps import Partition, Partitioning, WarningCheck, step
 from ...sources.products import deliveries
 from ...sources.scene_index import LastIndex, SceneFiles, how_it_is_read, index_scenes, readable_again, unusual_scenes
-from ...sources.scenes import Scene
+from ...sources.scenes import Scene, is_averaged_unevenly
 from ...storage.stamps import digest
 from ...storage.tables.lake import SCENES
 from ...study.destruction import Site
@@ -108,7 +108,7 @@ def last_scene_index(source: Source, plan: StudyPlan) -> pl.DataFrame:
 @step(
     SCENES,
     over=Partitioning[Source]("sources", _sources),
-    version=2,
+    version=3,
     check=scene_index,
     recheck=_recheck,
     warnings=[WarningCheck("all_readable", SCENES, pl.col("error").is_not_null(), "files are corrupt or truncated")],
@@ -129,7 +129,8 @@ class SceneFingerprint:
     readings: tuple[object, ...]
 
 
-def fingerprint_scenes(source: Source, names: Sequence[str], plan: StudyPlan) -> SceneFingerprint:
+def fingerprint_scenes(source: Source, names: Sequence[str], pixel_m: float, plan: StudyPlan) -> SceneFingerprint:
+    uneven = plan.once(("uneven", id(source), pixel_m), lambda: _averaged_unevenly(scene_index(source, plan), pixel_m))
     unusual, unreadable = _exceptions(source, plan)
     files, readings = [], []
     for name in names:
@@ -138,9 +139,20 @@ def fingerprint_scenes(source: Source, names: Sequence[str], plan: StudyPlan) ->
             readings.append(how_it_is_read(scene))
         else:
             files.append(name)
+        if name in uneven:
+            readings.append("oblong")
         if name in unreadable:  # So that work which failed on it is tried again once it can be read.
             readings.append("unreadable")
     return SceneFingerprint(tuple((name, plan.hashes.of(name)) for name in files), tuple(readings))
+
+
+def _averaged_unevenly(index: pl.DataFrame, pixel_m: float) -> set[str]:
+    rows = index.drop_nulls("shorter_side_m")
+    return set(
+        rows["scene"].filter(
+            is_averaged_unevenly(rows["shorter_side_m"].to_numpy(), rows["pixel_m"].to_numpy(), pixel_m)
+        )
+    )
 
 
 @per_plan

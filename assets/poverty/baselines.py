@@ -6,7 +6,7 @@ from typing import Annotated
 import polars as pl
 
 from ...core.paths import Paths
-from ...models.poverty.box_features import Boxes
+from ...models.poverty.box_features import DAYTIME_PX, Boxes, daytime_tile_m
 from ...models.poverty.training import TrainingData
 from ...planner.inputs import Selected, Selection, Value
 from ...planner.steps import Upstream, safe_name, step
@@ -43,7 +43,7 @@ def _daytime_pixels(survey: Survey, plan: StudyPlan) -> Selection[Mosaic | None]
         return Selection({}, lambda: None)
     imagery = plan.study.imagery[survey.imagery]
     mosaic = mosaic_near(imagery, Boxes.around(usable_clusters(survey, plan), survey.box_km).shapes, plan)
-    scenes = fingerprint_scenes(imagery, mosaic.names, plan)
+    scenes = fingerprint_scenes(imagery, mosaic.names, daytime_tile_m(survey.box_km) / DAYTIME_PX, plan)
     settings = {name: getattr(imagery, name) for name in ("bands", "area", "masks", "date")}
     return Selection(settings | {"scenes": scenes.files, "reading": scenes.readings or None}, lambda: mosaic)
 

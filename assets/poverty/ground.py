@@ -16,7 +16,7 @@ from ...planner.inputs import From, Rows, Stored, Value
 from ...planner.steps import Upstream, safe_name
 from ...sources.rasters import box_means
 from ...storage.stored import StoredRows
-from ...storage.tables.detection import COVERAGE, DETECTIONS, DETECTORS
+from ...storage.tables.detection import COVERAGE, DETECTIONS, DETECTOR_SCORES, DETECTORS
 from ...storage.tables.lake import SCENES
 from ...study.poverty import Survey
 from ..common import StudyPlan
@@ -55,12 +55,13 @@ def _objects_in(cells: Callable[[Survey, StudyPlan], set[str]], imagery_of: Call
 
     def objects(
         detectors: Annotated[pl.DataFrame, Rows(DETECTORS, _detector_keys)],
+        scores: Annotated[pl.DataFrame, Rows(DETECTOR_SCORES, _detector_keys)],
         found: Annotated[StoredRows, Stored(DETECTIONS, cell_keys)],
         searched: Annotated[StoredRows, Stored(COVERAGE, cell_keys)],
     ) -> list[ObjectSource]:
         sources = []
-        columns = detectors.select("detector", "class_names", "parent_classes", "min_score")
-        for name, classes, parents, min_score in columns.rows():
+        for name, classes, parents in detectors.select("detector", "class_names", "parent_classes").rows():
+            min_score = scores.filter(detector=name)["min_score"][0]
             outlines = searched.where(detector=name).read(["geometry"])["geometry"].drop_nulls().to_numpy()
             sums = partial(_sum_in_boxes, found.where(detector=name))
             sources.append(

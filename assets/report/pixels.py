@@ -12,7 +12,7 @@ from ...core.grid import Grid
 from ...models.destruction.patches import Lattice
 from ...sources.areas import read_named_areas
 from ...sources.surveys import MIN_CLUSTERS
-from ...storage.tables.detection import DETECTIONS, DETECTORS
+from ...storage.tables.detection import DETECTIONS, DETECTOR_SCORES
 from ...storage.tables.poverty import SURVEYED_CLUSTERS
 from ...study.destruction import Site
 from ...study.detection import Detector
@@ -44,8 +44,8 @@ def sample_windows(imagery: Imagery, detector: Detector, plan: StudyPlan) -> lis
     keys = plan.partitions(detections, imagery=imagery.name, detector=detector.name)
     fresh = [key for key in keys if plan.status(detections, key).is_fresh]
     random, windows = np.random.default_rng(0), []
+    counts = pl.col("score") >= pl.lit(plan.read(DETECTOR_SCORES, detector=detector.name)["min_score"].first())
     for key in np.tile(random.permutation(fresh)[: 10 * WINDOWS], WINDOWS):
-        counts = pl.col("score") >= plan.read(DETECTORS, detector=detector.name)["min_score"].item()
         found = plan.lake.read(DETECTIONS, [key]).filter(counts)
         found = found.filter(shapely.contains_xy(public, found["lon"].to_numpy(), found["lat"].to_numpy()))
         if found.height and len(windows) < WINDOWS:

@@ -3,7 +3,8 @@
 import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...core.grid import PixelSource
 from ...core.progress import track
 from ..devices import one_core_each
 from ..engines import MIN_TRIAL_PIXELS
-from ..engines.choice import Trial, shared_engine
+from ..engines.choice import Trial, Verdict, agrees, shared_engine
 from ..engines.running import Engine
 from .model_files import load_model
 from .networks import PatchNetwork
@@ -76,10 +77,25 @@ class SiteScorer:
                 found = self.scores(engine, others[start : start + TILES_PER_PIECE], self.trial_date)
                 yield np.array([sum((scores >= 0.5).sum() for _, scores in found)])
 
+        @cache
+        def expected(reference: Engine) -> list[np.ndarray]:
+            """As many pieces as it takes to count enough."""
+            pieces = []
+            for piece in counts(reference):
+                pieces.append(piece)
+                if np.sum(pieces) >= TRIAL_FLAGS:
+                    break
+            return pieces
+
+        def judge(engine: Engine, reference: Engine) -> Verdict:
+            theirs = np.array([np.sum(expected(reference))], int)
+            ours = np.array([np.sum(list(islice(counts(engine), len(expected(reference)))))], int)
+            return Verdict(agrees(ours, theirs), ours.tolist(), theirs.tolist())
+
         def images() -> list[np.ndarray]:
             return [mosaic.read(tile.grid).rgb for tile in calibration for mosaic in (self.baseline, self.trial_date)]
 
-        return Trial(self.baseline_id, images, counts, TRIAL_FLAGS)
+        return Trial(self.baseline_id, images, judge)
 
 
 @lru_cache(maxsize=2)

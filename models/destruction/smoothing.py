@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import EarthtallyError
-from ...core.threads import cores
+from ...core.hardware import cores
 from ..boosting import lightgbm
 from .patches import FOLDS
 

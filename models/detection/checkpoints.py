@@ -56,6 +56,9 @@ class RawDetector(Network):
         head: Any = model.model[-1]
         if model.task not in ("detect", "obb") or not isinstance(head, Detect):
             raise EarthtallyError(f"{weights.name} is not a YOLO detect or OBB model.")
+        channels = next(layer for layer in model.modules() if isinstance(layer, torch.nn.Conv2d)).in_channels
+        if channels != 3:
+            raise EarthtallyError(f"{weights.name} takes {channels} bands, and only models of RGB are supported.")
         if head.cv2 is None:
             # Only the end-to-end branch is left. Its decoder keeps 300 boxes, so run it as the ordinary one.
             for name in [name for name in dict(head.named_children()) if name.startswith("one2one_")]:

@@ -22,7 +22,7 @@ def mark_hits(found: pl.DataFrame, truth: pl.DataFrame) -> pl.DataFrame:
     for pair in np.flatnonzero(fits)[np.lexsort((-iou[fits], box[fits]))]:
         if not (is_hit[box[pair]] or is_taken[real[pair]]):
             is_hit[box[pair]] = is_taken[real[pair]] = True
-    return found.select("class_name", "score", is_hit=is_hit)
+    return found.drop(BOUNDS).with_columns(is_hit=is_hit)
 
 
 def average_precision(is_hit: np.ndarray, n_objects: int) -> float:

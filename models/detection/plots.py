@@ -21,6 +21,8 @@ from .windows import plan_windows
 VALIDATION_SHARE = 1 / 8
 MIN_SCENES_TO_HOLD_OUT_WHOLE = 16
 STAGING_PX = 2048
+PARTS_ACROSS = 3
+PLACED = {"class_name": pl.String, "scene": pl.Int64, "part": pl.Int64}
 
 
 class LabelledScene(Protocol):
@@ -94,21 +96,28 @@ def stage(plots: list[Plot], classes: list[str], folder: Path) -> list[Sample]:
     return samples
 
 
-def find_and_match(plots: list[Plot], engine: Engine, classes: list[str]) -> tuple[pl.DataFrame, list[str]]:
-    """Every detection on the plots marked as a hit or not, and the class of every true object."""
+def find_and_match(plots: list[Plot], engine: Engine, classes: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Every detection on the plots marked as a hit or not, and every true object. Each has its scene and part."""
     spelled = {name.casefold(): name for name in classes}
-    hits, true_classes = [pl.DataFrame(schema={"class_name": pl.String, "score": pl.Float64, "is_hit": pl.Boolean})], []
-    for plot in track(plots, "Scoring scenes", len(plots)):
+    hits, objects = (
+        [pl.DataFrame(schema=PLACED | {"score": pl.Float64, "is_hit": pl.Boolean})],
+        [pl.DataFrame(schema=PLACED)],
+    )
+    for number, plot in enumerate(track(plots, "Scoring scenes", len(plots))):
         mosaic = plot.labelled.pixels()
         boxes = scan(plot.grid, plan_windows(mosaic.extent(plot.grid)), mosaic.read, engine).boxes
         shapes, names = plot.objects()
-        names = [spelled.get(name.casefold(), name) for name in names]
         seen = bounds(boxes).clip(0, [plot.grid.width, plot.grid.height] * 2)
-        found = _frame(seen, [classes[int(index)] for index in boxes[:, CLASS]]).with_columns(score=boxes[:, SCORE])
-        hits.append(mark_hits(found, _frame(shapely.bounds(shapes).reshape(-1, 4), names)))
-        true_classes += names
-    return pl.concat(hits), true_classes
+        found = _frame(seen, [classes[int(index)] for index in boxes[:, CLASS]], number, plot.grid)
+        names = [spelled.get(name.casefold(), name) for name in names]
+        truth = _frame(shapely.bounds(shapes).reshape(-1, 4), names, number, plot.grid)
+        hits.append(mark_hits(found.with_columns(score=boxes[:, SCORE]), truth))
+        objects.append(truth.drop(BOUNDS))
+    return pl.concat(hits), pl.concat(objects)
 
 
-def _frame(edges: np.ndarray, names: list[str]) -> pl.DataFrame:
-    return pl.DataFrame({**dict(zip(BOUNDS, edges.T, strict=True)), "class_name": pl.Series(names, dtype=pl.String)})
+def _frame(edges: np.ndarray, names: list[str], scene: int, grid: Grid) -> pl.DataFrame:
+    middle = (edges[:, :2] + edges[:, 2:]) / 2 / [grid.width, grid.height]
+    part = (middle * PARTS_ACROSS).astype(int).clip(0, PARTS_ACROSS - 1) @ [1, PARTS_ACROSS]
+    placed = pl.DataFrame([names, np.full(len(names), scene), part], PLACED, orient="col")
+    return placed.hstack(pl.DataFrame(dict(zip(BOUNDS, edges.T, strict=True))))

@@ -14,8 +14,9 @@ from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import ModelEMA
 
 from ...core.files import atomic_write, is_sound_archive
+from ...core.hardware import cores
 from ...core.progress import log, track
-from ...core.threads import cores, map_ahead
+from ...core.threads import map_ahead
 from ..devices import best_device
 from .architectures import build
 from .crops import Crops, Sample

@@ -54,6 +54,11 @@ def claimed(boxes: np.ndarray, window: Window) -> np.ndarray:
     return np.all((centres >= core[:2] - SLACK_PX) & (centres < core[2:] + SLACK_PX), axis=1)
 
 
+def owned_alone(boxes: np.ndarray, window: Window) -> np.ndarray:
+    """The same for a window whose neighbours may never be scanned: just those that are centred in its core."""
+    return np.all((boxes[:, :2] >= window.core[:2]) & (boxes[:, :2] < window.core[2:]), axis=1)
+
+
 def join_windows(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:
     """All windows' claimed boxes, with each object on a seam reduced to one. Extra columns are carried along.
 

@@ -1,15 +1,15 @@
-"""Choosing the fastest back end that counts what PyTorch counts on the study's own imagery.
+"""Choosing the fastest back end that finds what full precision finds on the study's own imagery.
 
 Exports and the choice are kept, so the same study gives the same rows twice.
 """
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,14 @@ import torch
 from filelock import FileLock
 
 from ...core.files import read_note, write_note
+from ...core.hardware import cores
 from ...core.progress import log
-from ..devices import best_device
-from .running import Engine, OpenVinoEngine, TorchEngine, plain_engine
+from ..devices import gpus
+from .running import Engine, GpuEngine, OpenVinoEngine, TorchEngine
 
-EXPORT_VERSION = 1  # Raise it when a network's `forward`, or the way that it is quantised, changes.
+EXPORT_VERSION = 2  # Raise it when a network's `forward`, or the way that it is quantised, changes.
 EXPORTED_BY = ("torch", "ultralytics-opencv-headless", "openvino", "nncf")
+TIMED_PX = 512
 PARITY = 0.02
 MIN_EVIDENCE = 200  # Fewer counted things cannot show a difference of 2%.
 
@@ -39,15 +41,26 @@ class Network(torch.nn.Module):
 
 
 @dataclass(frozen=True)
+class Verdict:
+    agrees: bool
+    counts: list[int]
+    """Of each class."""
+    reference: list[int]
+    share_found: float | None = None
+    """Object by object."""
+    shifts: list[float] | None = None
+    """What sets its scores level with the reference's."""
+
+
+@dataclass(frozen=True)
 class Trial:
     """How to judge a back end on the study's imagery. Nothing is read unless a choice has to be made."""
 
     name: str
     calibration: Callable[[], Sequence[np.ndarray]]
-    counts: Callable[[Engine], Iterator[np.ndarray]]
-    """The count of each class, piece by piece, on other ground than the calibration's."""
-    enough: int
-    """The trial takes as many pieces as PyTorch needs to count this many."""
+    judge: Callable[[Engine, Engine], Verdict]
+    """Given a back end and the reference, on other ground than the calibration's."""
+    adjust: Callable[[Engine, Verdict], Engine] = lambda engine, _: engine
 
 
 def shared_engine(load: Callable[[], Network], folder: Path, backend: str, trial: Trial | None) -> Engine:
@@ -61,19 +74,20 @@ def shared_engine(load: Callable[[], Network], folder: Path, backend: str, trial
 
 def choose_engine(network: Network, folder: Path, backend: str, trial: Trial | None = None) -> Engine:
     """The fastest engine that passes the trial, or full precision without one."""
-    folder /= _made_with()
+    folder /= made_with()
     folder.mkdir(parents=True, exist_ok=True)
     *reduced, full = candidates(network) if backend == "auto" else [backend]
     with FileLock(folder / "lock"):
         if not (trial and reduced):
             return open_engine(full, network, folder, None)
-        verdict = folder / f"{trial.name}.{'+'.join(dict.fromkeys(name[:13] for name in reduced))}.json"
-        if not (found := read_note(verdict)):
-            write_note(verdict, found := _try(reduced, full, network, folder, trial))
-        return open_engine(found["backend"], network, folder, trial)
+        note = folder / f"{trial.name}.{'+'.join(dict.fromkeys(name[:13] for name in reduced))}.json"
+        if not (found := read_note(note)):
+            write_note(note, found := _try(reduced, full, network, folder, trial))
+        engine, verdict = open_engine(found["backend"], network, folder, trial), found["tried"].get(found["backend"])
+        return trial.adjust(engine, Verdict(**verdict)) if verdict else engine
 
 
-def _made_with() -> str:
+def made_with() -> str:
     """An export, and the verdict on it, hold only for the code that made them."""
     versions = [str(EXPORT_VERSION), *(version(library) for library in EXPORTED_BY)]
     return hashlib.sha256(" ".join(versions).encode()).hexdigest()[:8]
@@ -88,7 +102,7 @@ def agrees(counts: np.ndarray, reference: np.ndarray) -> bool:
 
 def candidates(network: Network) -> list[str]:
     """Fastest first. The last is full precision."""
-    if best_device().type == "cuda":
+    if gpus():
         return ["cuda-f16", "cuda-f32"]
     import openvino as ov
 
@@ -101,7 +115,7 @@ def candidates(network: Network) -> list[str]:
 
 def open_engine(name: str, network: Network, folder: Path, trial: Trial | None) -> Engine:
     if not name.startswith("openvino"):
-        return TorchEngine(name, network)
+        return TorchEngine(network) if name == "torch" else GpuEngine(name, network, gpus())
     from .exports import export, is_intact, quantise
 
     file = folder / "f32.xml"
@@ -116,17 +130,28 @@ def open_engine(name: str, network: Network, folder: Path, trial: Trial | None) 
 
 
 def _try(reduced: list[str], full: str, network: Network, folder: Path, trial: Trial) -> dict[str, Any]:
-    log.info("Checking fast back ends against PyTorch on this imagery")
-    reference, pieces = np.zeros(1, int), 0
-    for counts in trial.counts(plain_engine(network)):
-        reference, pieces = reference + counts, pieces + 1
-        if reference.sum() >= trial.enough:
+    log.info("Checking fast back ends against full precision on this imagery")
+    reference, tried = open_engine(full, network, folder, None), {}
+    for name in reduced:
+        engine = open_engine(name, network, folder, trial)
+        if not is_faster(engine, reference):
+            log.info("%s is no faster on this machine", name)
+            continue
+        verdict = trial.judge(engine, reference)
+        tried[name] = asdict(verdict)
+        log.info("%s counts %d where full precision counts %d", name, sum(verdict.counts), sum(verdict.reference))
+        if verdict.agrees:
+            return {"backend": name, "tried": tried}
+        if max(sum(verdict.reference), sum(verdict.counts)) < MIN_EVIDENCE:
             break
-    record = {"reference": reference.tolist()}
-    for name in reduced if reference.sum() >= MIN_EVIDENCE else []:
-        found = np.sum(list(islice(trial.counts(open_engine(name, network, folder, trial)), pieces)), axis=0)
-        record[name] = found.tolist()
-        log.info("%s counts %d where PyTorch counts %d", name, found.sum(), reference.sum())
-        if agrees(found, reference):
-            return {"backend": name, "counts": record}
-    return {"backend": full, "counts": record}
+    return {"backend": full, "tried": tried}
+
+
+def is_faster(engine: Engine, reference: Engine) -> bool:
+    """A CPU without the instructions for int8 or bf16 runs them all the same, and may be slower for it."""
+    images = [(None, np.zeros((TIMED_PX, TIMED_PX, 3), np.uint8))] * 4 * cores()
+    seconds = [
+        [timeit(lambda each=each: list(each.run(images)), number=1) for each in (engine, reference)] for _ in range(4)
+    ]
+    ours, theirs = np.min(seconds, axis=0)
+    return bool(ours < theirs)

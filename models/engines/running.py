@@ -2,19 +2,24 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import groupby, islice
+from itertools import cycle, groupby, islice
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
 
-from ...core.threads import cores, map_ahead
-from ..devices import best_device, one_core_each
+from ...core.errors import EarthtallyError
+from ...core.hardware import cores
+from ...core.threads import map_ahead, map_on
+from ..devices import gpus, one_core_each
 
 T = TypeVar("T")
-GPU_BATCH = 4
+GPU_BATCH_PIXELS = 4 * 1536**2
+GPU_BYTES_PER_PIXEL = 500
+"""A first guess at what a network needs. A batch that does not fit is halved."""
 GPU_FEEDERS = 2
 
 
@@ -27,24 +32,73 @@ class Engine(Protocol):
 
 
 class TorchEngine:
-    def __init__(self, name: str, network: torch.nn.Module) -> None:
-        self.name = name
-        self._device = torch.device("cuda" if name.startswith("cuda") else "cpu")
-        placed = copy.deepcopy(network).to(self._device, memory_format=torch.channels_last)  # pyright: ignore
-        self._networks = _Pool(lambda: copy.deepcopy(placed))  # Ultralytics' heads keep their anchors on themselves.
+    """On the CPU, with an image for each core."""
+
+    name = "torch"
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        self._networks = _copies(network, torch.device("cpu"))
 
     def run(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
-        size, threads = (GPU_BATCH, GPU_FEEDERS) if self._device.type == "cuda" else (1, cores())
-        batches = (batch for _, alike in groupby(images, lambda item: item[1].shape) for batch in _chunks(alike, size))
-        for outputs in one_core_each(self._infer, batches, threads):
+        return one_core_each(self._infer, images)
+
+    def _infer(self, item: tuple[T, np.ndarray]) -> tuple[T, np.ndarray]:
+        with self._networks.one() as network, torch.inference_mode():
+            return item[0], network(torch.from_numpy(np.stack([item[1]])))[0].float().numpy()
+
+
+class GpuEngine:
+    """On every card in turn. Its threads last, since cuDNN keeps its plans for each thread and never frees them."""
+
+    def __init__(self, name: str, network: torch.nn.Module, cards: list[torch.device]) -> None:
+        self.name = name
+        if name == "cuda-f32":
+            torch.backends.cudnn.allow_tf32 = False  # By default, convolutions keep only ten bits of each number.
+        self._cards = [(card, _copies(network, card)) for card in cards]
+        self._feeders = GPU_FEEDERS * len(cards)
+        self._threads = ThreadPoolExecutor(self._feeders)
+        self._batch_pixels = min(
+            GPU_BATCH_PIXELS, *(_free_bytes(card) // GPU_FEEDERS // GPU_BYTES_PER_PIXEL for card in cards)
+        )
+
+    def run(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
+        work = zip(cycle(self._cards), self._batches(images))
+        for outputs in map_on(self._threads, lambda job: self._infer(*job[0], job[1]), work, 2 * self._feeders):
             yield from outputs
 
-    def _infer(self, batch: list[tuple[T, np.ndarray]]) -> list[tuple[T, np.ndarray]]:
+    def _batches(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[list[tuple[T, np.ndarray]]]:
+        for (height, width), alike in groupby(images, lambda item: item[1].shape[:2]):
+            while batch := list(islice(alike, max(1, self._batch_pixels // (height * width)))):
+                yield batch
+
+    def _infer(
+        self, card: torch.device, networks: "_Pool", batch: list[tuple[T, np.ndarray]]
+    ) -> list[tuple[T, np.ndarray]]:
         tags, images = zip(*batch, strict=True)
-        in_half = torch.autocast(self._device.type, enabled=self.name == "cuda-f16")
-        with self._networks.one() as network, torch.inference_mode(), in_half:
-            outputs = network(torch.from_numpy(np.stack(images)).to(self._device)).float().cpu().numpy()
-        return list(zip(tags, outputs, strict=True))
+        try:
+            in_half = torch.autocast(card.type, torch.float16, enabled=self.name == "cuda-f16")
+            with networks.one() as network, torch.inference_mode(), in_half:
+                outputs = network(torch.from_numpy(np.stack(images)).to(card)).float().cpu().numpy()
+            return list(zip(tags, outputs, strict=True))
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise EarthtallyError(
+                    f'The GPU {card} has too little free memory. Set compute.device = "cpu".'
+                ) from None
+        # Outside the handler, whose traceback would hold on to the card's memory.
+        half = len(batch) // 2
+        self._batch_pixels = min(self._batch_pixels, half * images[0].shape[0] * images[0].shape[1])
+        return self._infer(card, networks, batch[:half]) + self._infer(card, networks, batch[half:])
+
+
+def _free_bytes(card: torch.device) -> int:
+    return torch.cuda.mem_get_info(card)[0]
+
+
+def _copies(network: torch.nn.Module, device: torch.device) -> "_Pool":
+    """One for each thread, since Ultralytics' heads keep their anchors on themselves."""
+    placed = copy.deepcopy(network).to(device, memory_format=torch.channels_last)  # pyright: ignore
+    return _Pool(lambda: copy.deepcopy(placed))
 
 
 class OpenVinoEngine:
@@ -69,7 +123,7 @@ class OpenVinoEngine:
 
 def plain_engine(network: torch.nn.Module) -> Engine:
     """PyTorch at full precision: the reference for all others."""
-    return TorchEngine("cuda-f32" if best_device().type == "cuda" else "torch", network)
+    return GpuEngine("cuda-f32", network, cards) if (cards := gpus()) else TorchEngine(network)
 
 
 class _Pool:
@@ -87,8 +141,3 @@ class _Pool:
             thing = self._make()
         yield thing
         self._idle.append(thing)
-
-
-def _chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    while chunk := list(islice(items, size)):
-        yield chunk

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from ...core.ground import unbroken
-from ...core.threads import cores
+from ...core.hardware import cores
 from ..blocks import spatial_blocks
 
 FOLDS = 3

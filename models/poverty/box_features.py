@@ -11,6 +11,14 @@ import shapely
 from ...core import ground
 from .features import Features, levels, object_sets
 
+DAYTIME_M = 300  # The paper's tile: 1,000 pixels of 0.3 m.
+DAYTIME_PX = 224
+
+
+def daytime_tile_m(box_km: float) -> float:
+    """The side of the tile that the pixel baselines see."""
+    return min(DAYTIME_M, box_km * 500)
+
 
 @dataclass(frozen=True)
 class Boxes:

@@ -12,13 +12,12 @@ from ...core.progress import track
 from ...core.threads import map_ahead
 from ..imagenet import pretrained_resnet18
 from . import baselines
+from .box_features import DAYTIME_PX, daytime_tile_m
 from .held_out import predictions
 from .training import TrainingData
 
 BLOCKS = 5
 NIGHTLIGHT_PX = 48
-TILE_M = 300  # The paper's tile: 1,000 pixels of 0.3 m.
-TILE_PX = 224
 TRANSFER_OFFSETS = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)]) / 4  # As shares of the box, centre first.
 
 Nightlights = Callable[[np.ndarray, int], np.ndarray]
@@ -33,11 +32,11 @@ def predict_from_pixels(
         held["nightlight_cnn"] = baselines.nightlight_cnn(nightlights(bounds, NIGHTLIGHT_PX), data.target, validation)
     if daytime:
         offsets = TRANSFER_OFFSETS if "transfer" in wanted else TRANSFER_OFFSETS[:1]
-        tile_m = min(TILE_M, data.box_km * 500)
+        tile_m = daytime_tile_m(data.box_km)
         tiles = _tiles(bounds, offsets, tile_m)
 
         def read(tile: np.ndarray) -> np.ndarray:
-            return cv2.resize(daytime.read(Grid.over(tile, tile_m / TILE_PX)).rgb, (TILE_PX, TILE_PX))
+            return cv2.resize(daytime.read(Grid.over(tile, tile_m / DAYTIME_PX)).rgb, (DAYTIME_PX, DAYTIME_PX))
 
         backbone = pretrained_resnet18()
         features = baselines.early_features(backbone, track(map_ahead(read, tiles), "Daytime tiles", len(tiles)))

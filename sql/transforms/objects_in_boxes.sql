@@ -1,4 +1,4 @@
--- The count, summed score and summed area of each class in each box.
+-- The count, summed score and summed area of each class in each box, with each object at its weight.
 -- Reads `boxes` (box, west, south, east, north), the files in $files, $min_score, and $step: a grid size in degrees
 -- no smaller than any box. Joining on that grid keeps the work in proportion to the detections.
 WITH turns AS (
@@ -15,10 +15,10 @@ keyed AS (
 SELECT
     box,
     class_name,
-    CAST(count(*) AS DOUBLE) AS counts,
     -- Decimals add up exactly, so the sums do not depend on how threads share the rows.
-    CAST(sum(CAST(score AS DECIMAL(18, 6))) AS DOUBLE) AS confidence,
-    CAST(sum(CAST(width_m * height_m AS DECIMAL(18, 4))) AS DOUBLE) AS size
+    CAST(sum(CAST(weight AS DECIMAL(18, 6))) AS DOUBLE) AS counts,
+    CAST(sum(CAST(weight * score AS DECIMAL(18, 6))) AS DOUBLE) AS confidence,
+    CAST(sum(CAST(weight * width_m * height_m AS DECIMAL(18, 4))) AS DOUBLE) AS size
 FROM read_parquet($files, hive_partitioning = false) AS found
 JOIN keyed
     ON floor(lon / $step) = grid_x AND floor(lat / $step) = grid_y

@@ -1,4 +1,4 @@
-from ..schema import LAT, LON, Table, geometry, integer, number, text, texts
+from ..schema import LAT, LON, Table, geometry, integer, integers, number, text, texts
 
 IMAGERY = text("imagery", "The imagery's name in the study.")
 DETECTOR = text("detector", "The detector's name in the study.")
@@ -14,7 +14,7 @@ DETECTORS = Table(
         WEIGHTS,
         text("architecture", "The network that was trained, or NULL for outside weights."),
         number("pixel_m", "The ground size of a pixel as the detector sees it."),
-        MIN_SCORE,
+        number("min_score", "The lowest score that counts: the study's, or the best on labels, or else 0.6."),
         texts("class_names", "Its classes, in the network's order."),
         texts("parent_classes", "The parent of each class, or NULL where it has none."),
         text("skipped", "Training labels and files that were left out, by reason."),
@@ -32,6 +32,9 @@ DETECTOR_SCORES = Table(
         number("recall", "The share of labelled objects found at any score."),
         number("recall_at_min_score", "The share of labelled objects found at min_score or above."),
         number("precision_at_min_score", "The share of detections at min_score or above that are right."),
+        number("count_factor", "Labelled objects for each one counted. NULL unless the class has both."),
+        number("factor_low", "The lower end of a 90% interval for that, over such scenes."),
+        number("factor_high", "Its upper end."),
         text("scored_on", "test, or validation (held-out ground of the training scenes, which flatters)."),
         MIN_SCORE,
         WEIGHTS,
@@ -55,6 +58,9 @@ DETECTIONS = Table(
         number("width_m", "The box's width: east to west, unless the box is rotated."),
         number("height_m", "The box's other side."),
         geometry("The box, as WKB."),
+        number("weight", "How many objects it stands for: 1 or, in a sample, one over its chance."),
+        number("chance", "That its ground was scanned."),
+        integer("block", "The block of the cell in which it was drawn by chance, or NULL."),
     ],
 )
 
@@ -67,5 +73,10 @@ COVERAGE = Table(
         text("backend", "The back end and precision that ran the network."),
         WEIGHTS,
         geometry("The observed ground, as WKB. NULL where there is none."),
+        text("scan", "full, screened or sampled."),
+        number("skipped_m2", "The part of the observed area that the detector did not see."),
+        number("share_missed", "The estimated share of a full scan's objects that a screen skipped. Else 0."),
+        number("chance", "That a block was scanned: 1, the sample's share, or that of the audit of skipped ground."),
+        integers("blocks", "The blocks of a sample, or NULL."),
     ],
 )

@@ -25,6 +25,8 @@ SCENES = Table(
         integer("alpha_band", "A band of transparency that the file's own mask leaves out, or NULL."),
         numbers("fills", "Values that are read as no data though the file does not tag them, or NULL."),
         flag("stretch_skips_cloud", "Whether masked pixels were left out of the stretch."),
+        flag("was_8_bit", "Whether it is an 8-bit image that was saved in a wider type, and is read as it was."),
+        number("shorter_side_m", "The shorter side of its pixels, where pixel_m is the longer."),
     ],
     has_plain_geometry=True,
 )

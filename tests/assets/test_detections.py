@@ -68,13 +68,15 @@ FORMS = {
     "overlapping files": lambda folder: write_tiles(folder, 300, 450),
     "degrees": lambda folder: write_warped(folder, "EPSG:4326"),
     "Web Mercator at 60 north": lambda folder: write_warped(folder, "EPSG:3857", centred_on(25, 60)),
+    "degrees at 60 north": lambda folder: write_warped(folder, "EPSG:4326", centred_on(25, 60)),
     "four cells": lambda folder: write_raster(folder / "a.tif", centred_on(*CORNER), RGB),
     "antimeridian": lambda folder: write_raster(folder / "a.tif", centred_on(180, -17), RGB),
     "turned": lambda folder: write_raster(folder / "a.tif", TURNED, RGB),
     "askew": lambda folder: write_raster(
         folder / "a.tif", Grid(GRID.crs, GRID.transform @ Affine.rotation(8), SIDE, SIDE), RGB
     ),
-    "16 bits": lambda folder: write_raster(folder / "a.tif", GRID, RGB.astype(np.uint16) * 8 + 100),
+    "16 bits": lambda folder: write_raster(folder / "a.tif", GRID, RGB.astype(np.uint16) * 8),
+    "floats": lambda folder: write_raster(folder / "a.tif", GRID, RGB / np.float32(255)),
 }
 
 
@@ -82,7 +84,7 @@ FORMS = {
 def test_the_count_and_the_area_do_not_depend_on_the_files(tmp_path, scan, form):
     FORMS[form](tmp_path)
     count, area = scan()
-    assert count == pytest.approx(OBJECTS, rel=0.1 if form == "16 bits" else 0.015)
+    assert count == pytest.approx(OBJECTS, rel=0.015)
     assert area == pytest.approx(AREA_M2, rel=0.01)
     if form in ("four cells", "antimeridian"):
         assert query(tmp_path, "SELECT count(DISTINCT cell) FROM detections").item() == (

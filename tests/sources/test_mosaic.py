@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from affine import Affine
 from support import DATA, needs_data, paths_to
 
@@ -91,3 +92,29 @@ def test_flagged_masks_agree_with_gdal(name):
     mosaic = mosaic_of(DATA / f"rasters/{name}.tif")
     with rasterio.open(DATA / f"rasters/{name}.tif") as file:
         assert (mosaic.read(mosaic.scenes[0].grid).valid == (file.dataset_mask() > 0)).mean() > 0.999
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(1, "uint16"), (8, "uint16"), (257, "uint16"), (1 / 255, "float32")])
+@pytest.mark.parametrize("driver", ["GTiff", "COG"])
+def test_bytes_saved_in_a_wider_type_are_read_as_they_were(tmp_path, factor, kind, driver):
+    grid, rgb = utm_grid(460_000, 112_000, 600, 600), np.random.default_rng(0).integers(30, 200, (600, 600, 3))
+    write_raster(tmp_path / "plain.tiff", grid, (rgb * factor).astype(kind))
+    rasterio.shutil.copy(tmp_path / "plain.tiff", tmp_path / "a.tif", driver=driver)
+    np.testing.assert_array_equal(mosaic_of(tmp_path / "a.tif").read(grid).rgb, rgb)
+
+
+def test_oblong_pixels_are_averaged_only_along_their_short_side(tmp_path):
+    grid = utm_grid(460_000, 112_000, 64, 64)
+    rgb = np.random.default_rng(0).integers(1, 255, (64, 64, 3), np.uint8)
+    write_raster(tmp_path / "a.tif", Grid(grid.crs, grid.transform @ Affine.scale(0.5, 1), 128, 64), rgb.repeat(2, 1))
+    np.testing.assert_array_equal(mosaic_of(tmp_path / "a.tif").read(grid).rgb, rgb)
+
+
+def test_a_glance_reads_the_overviews(tmp_path):
+    grid = utm_grid(460_000, 112_000, 512, 512)
+    write_raster(tmp_path / "a.tif", grid, np.full((512, 512, 3), 50, np.uint8))
+    with rasterio.open(tmp_path / "a.tif", "r+") as file:
+        file.build_overviews([2, 4])
+        file.write(np.full((3, 512, 512), 90, np.uint8))
+    mosaic = mosaic_of(tmp_path / "a.tif")
+    assert [mosaic.read(grid.coarser(4), is_glance).rgb.mean() for is_glance in (True, False)] == [50, 90]

@@ -41,7 +41,7 @@ def test_rows_are_cast_to_the_declaration_and_keys_are_unique():
     rows = rows.with_columns(excluded=None, weight=1, hold_out=None, stray=1)
     conformed = CLUSTERS.conform(rows, survey="007")
     assert conformed.schema == CLUSTERS.empty().schema
-    assert conformed.row(0) == ("007", "1", None, 1.0, None, None, None)
+    assert conformed.row(0) == ("007", "1", None, 1.0, None, 1.0, None, None, None)
     with pytest.raises(ValueError, match="two rows"):
         CLUSTERS.conform(rows.with_columns(cluster_id=1), survey="s")
 

@@ -11,7 +11,7 @@ import torch
 from earthtally.core.errors import EarthtallyError
 from earthtally.demo.drawing import Thing, draw_scene, scatter, utm_grid
 from earthtally.models.detection import training
-from earthtally.models.detection.architectures import build
+from earthtally.models.detection.architectures import build, layout
 from earthtally.models.detection.boxes import SCORE, bounds, distinct_boxes
 from earthtally.models.detection.checkpoints import RawDetector, save
 from earthtally.models.detection.crops import Crops, Sample, outlines_of
@@ -53,9 +53,7 @@ def painted_sample():
 @pytest.mark.parametrize("name", ["torch", "openvino-f32", "openvino-bf16", "openvino-int8", "openvino-int8-mixed1"])
 def test_a_window_with_900_roofs_gives_900_on_each_back_end(weights, tmp_path, name):
     """How a CPU rounds at reduced precision depends on its instructions, so those are held to the bar of a trial."""
-    engine = choice.open_engine(
-        name, RawDetector(weights), tmp_path, choice.Trial("t", lambda: [roofs(1, 256)], None, 0)
-    )
+    engine = choice.open_engine(name, RawDetector(weights), tmp_path, choice.Trial("t", lambda: [roofs(1, 256)], None))
     tolerance = 0 if name in ("torch", "openvino-f32") else choice.PARITY
     assert len(boxes_from(engine, roofs())) == pytest.approx(900, rel=tolerance)
 
@@ -72,20 +70,24 @@ def test_a_window_and_the_same_chip_as_a_file_give_the_same_boxes(weights, tmp_p
     np.testing.assert_allclose(bounds(ours), theirs.xyxy.cpu(), atol=0.1)
 
 
-@pytest.mark.parametrize("agrees", [True, False])
-def test_a_fast_back_end_is_used_only_if_it_agrees_and_the_choice_is_kept(weights, tmp_path, monkeypatch, agrees):
+@pytest.mark.parametrize(
+    ("is_faster", "agrees", "tried", "chosen"),
+    [(True, True, 1, "openvino-int8"), (True, False, 2, "openvino-f32"), (False, True, 0, "openvino-f32")],
+)
+def test_a_back_end_is_used_only_if_it_is_faster_and_agrees_and_the_choice_is_kept(
+    weights, tmp_path, monkeypatch, is_faster, agrees, tried, chosen
+):
     monkeypatch.setattr(choice, "candidates", lambda _: ["openvino-int8", "openvino-bf16", "openvino-f32"])
-    network, tried = RawDetector(weights), []
+    monkeypatch.setattr(choice, "is_faster", lambda *_: is_faster)
+    network, judged = RawDetector(weights), []
 
-    def counts(engine):
-        tried.append(engine.name)
-        return iter(np.array([[400], [600 if len(tried) == 1 else 581 if agrees else 579], [len(tried) * 1000]]))
+    def judge(engine, reference):
+        judged.append((engine.name, reference.name))
+        return choice.Verdict(agrees, [1000], [1000])
 
-    trial = choice.Trial("t", lambda: [roofs(1, 256)], counts, enough=900)
-    chosen = [choice.choose_engine(network, tmp_path, "auto", trial).name for _ in range(2)]
-    candidates = choice.candidates(network)
-    assert chosen == [candidates[0 if agrees else -1]] * 2
-    assert tried[1:] == (candidates[:1] if agrees else candidates[:-1])
+    trial = choice.Trial("t", lambda: [roofs(1, 256)], judge)
+    assert [choice.choose_engine(network, tmp_path, "auto", trial).name for _ in range(2)] == [chosen] * 2
+    assert judged == [("openvino-int8", "openvino-f32"), ("openvino-bf16", "openvino-f32")][:tried]
 
 
 def test_half_precision_keeps_boxes_exact_at_the_far_end_of_a_window(weights):
@@ -104,7 +106,7 @@ def test_parity_needs_evidence_and_holds_for_each_large_class():
 
 
 def test_every_digit_is_the_same_whatever_the_number_of_threads(weights):
-    engine, outputs = TorchEngine("torch", RawDetector(weights)), []
+    engine, outputs = TorchEngine(RawDetector(weights)), []
     for threads in (1, 2, 4):
         torch.set_num_threads(threads)
         outputs += [anchors for _, anchors in engine.run([(None, roofs(side=320))])]
@@ -120,6 +122,17 @@ def test_ultralytics_architectures_give_every_anchor(tmp_path, architecture):
         7,
         768 + 192 + 48,
     )
+
+
+def test_checkpoints_that_cannot_be_scanned_with_are_refused(tmp_path):
+    from ultralytics.nn.tasks import DetectionModel, RTDETRDetectionModel
+
+    kinds = {"takes 10 bands": DetectionModel(layout("tiny") | {"nc": 1}, ch=10, verbose=False)}
+    kinds["not a YOLO|loads safely"] = RTDETRDetectionModel("yolov8n-rtdetr.yaml", verbose=False)
+    for message, model in kinds.items():
+        save(model, tmp_path / "w.pt")
+        with pytest.raises(EarthtallyError, match=message):
+            RawDetector(tmp_path / "w.pt")
 
 
 def test_an_unknown_architecture_and_an_unsafe_checkpoint_are_refused(tmp_path):

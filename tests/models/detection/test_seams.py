@@ -42,7 +42,7 @@ def found_in(planted):
         return Pixels(grid, rgb, np.zeros(rgb.shape[:2], np.int32))
 
     result = scan(GRID, WINDOWS, read, Colours())
-    assert result.area_m2 == pytest.approx(1050**2, rel=0.002)
+    assert result.ground.area_m2 == pytest.approx(1050**2, rel=0.002)
     return sorted(map(tuple, bounds(result.boxes).round().astype(int).tolist()))
 
 
