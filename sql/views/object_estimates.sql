@@ -40,7 +40,7 @@ sums AS (
         CAST(coalesce(sum(CAST(weighted / (1 - coalesce(share_missed, 0)) AS DECIMAL(30, 6))), 0) AS DOUBLE) AS in_full,
         CAST(coalesce(sum(unseen), 0) AS DOUBLE) AS unseen,
         CAST(coalesce(sum(variance), 0) AS DOUBLE) AS variance,
-        coalesce(1 / min(chance) - 1, 0) AS one_more,
+        coalesce(1 / min(chance) - 1, 0) AS one_object,
         CAST(sum(CAST(area_m2 AS DECIMAL(30, 6))) AS DOUBLE) / 1e6 AS area_km2
     FROM coverage
     JOIN classes USING (detector)
@@ -50,9 +50,10 @@ sums AS (
 ),
 shapes AS (
     -- What was not seen has a gamma distribution (Fay and Feuer 1997). Its upper end allows for one more object, so
-    -- that finding none proves nothing. The quantiles are Wilson and Hilferty's.
+    -- that finding none proves nothing, or for half a usual block. The quantiles are Wilson and Hilferty's.
     SELECT
         *,
+        greatest(one_object, variance / nullif(2 * unseen, 0)) AS one_more,
         sqrt(variance) / nullif(3 * unseen, 0) AS lower,
         sqrt(variance + one_more ** 2) / nullif(3 * (unseen + one_more), 0) AS upper
     FROM sums

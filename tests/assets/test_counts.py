@@ -124,7 +124,9 @@ def test_test_labels_choose_the_threshold_and_correct_the_total_and_no_threshold
     assert query(study, "SELECT count(*) FROM counted_objects").item() == 0
 
 
-@pytest.mark.parametrize(("blocks", "has_screen", "doubt"), [(5000, True, 0), (5000, False, 0), (1500, True, 0.1)])
+@pytest.mark.parametrize(
+    ("blocks", "has_screen", "doubt"), [(5000, True, 0), (5000, False, 0), (1500, True, 0.1), (600, True, 0)]
+)
 def test_the_interval_of_a_sampled_total_holds(tmp_path, blocks, has_screen, doubt):
     """Each imagery is one draw from the same clumped country, and each detector one draw of its correction."""
     random, lake, draws = np.random.default_rng(0), Lake(tmp_path / "lake").create(), 400

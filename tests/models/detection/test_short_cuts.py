@@ -77,7 +77,7 @@ def test_the_right_count_of_the_wrong_objects_fails():
     assert verdict.counts == verdict.reference and not verdict.agrees
 
 
-@pytest.mark.parametrize(("scenes", "spread"), [(1, 0), (5, 0.3), (20, 0.3)])
+@pytest.mark.parametrize(("scenes", "spread"), [(1, 0), (3, 0.3), (5, 0.3), (20, 0.3)])
 def test_the_interval_of_a_count_factor_holds(scenes, spread):
     random, held = np.random.default_rng(0), []
     for _ in range(300):
