@@ -38,10 +38,6 @@ class Cell(Pairing):
     quadkey: str
 
     @property
-    def names(self) -> dict[str, str]:
-        return {"imagery": self.imagery.name, "detector": self.detector.name, "cell": self.quadkey}
-
-    @property
     def reach_m(self) -> float:
         """How far beyond the cell its windows read."""
         return REACH_PX * self.detector.pixel_m

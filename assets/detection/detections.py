@@ -42,9 +42,11 @@ def _trial_ground(cell: Cell, plan: StudyPlan) -> TrialGround:
 
 def _earlier_sample(cell: Cell, plan: StudyPlan) -> EarlierSample | None:
     """What the lake holds of the cell, if only the share has changed since."""
-    key = Partition(cell.names, cell).key
+    if not cell.imagery.sample:
+        return None
+    key = Partition({"imagery": cell.imagery.name, "detector": cell.detector.name, "cell": cell.quadkey}, cell).key
     stamp, wanted = plan.stamp(detections, key), plan.status(detections, key).fingerprint or {}
-    if not (stamp and "sample" in stamp.inputs and "sample" in wanted):
+    if not (stamp and "sample" in stamp.inputs):
         return None
     if {name for name, _ in stamp.inputs.items() ^ wanted.items()} != {"sample"}:
         return None

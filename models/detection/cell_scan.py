@@ -10,7 +10,7 @@ import shapely
 from ...core.cells import cell_bounds
 from ...core.grid import Grid, PixelSource
 from . import sampling
-from .boxes import CLASS, SAME_OBJECT_IOU, SCORE, bounds, overlap
+from .boxes import SAME_OBJECT_IOU, bounds, overlap
 from .cover import BLOCK_PX, BLOCK_TILES, TILE_PX, cost, cover, inside, window_on
 from .glance import ORIGIN_PX, Screen, glance_over
 from .observed import Observed
@@ -143,8 +143,8 @@ class _CellScan:
 
     def _counts(self, boxes: np.ndarray) -> np.ndarray:
         """In all, then of each class."""
-        counted = boxes[boxes[:, SCORE] >= self.detector.min_score, CLASS].astype(int)
-        return np.r_[len(counted), np.bincount(counted, minlength=len(self.detector.class_names))]
+        counts = self.detector.counts(boxes)
+        return np.r_[counts.sum(), counts]
 
     def _rows(
         self, boxes: np.ndarray, block: np.ndarray | None = None, chance: np.ndarray | None = None

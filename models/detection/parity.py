@@ -60,7 +60,7 @@ class ParityTrial:
         shifts = self._shifts(pairs)
         checked = [(_shifted(ours, shifts), theirs) for ours, theirs in pairs]
 
-        counts = [self._counts(pair[side] for pair in checked) for side in (0, 1)]
+        counts = [self._detector.counts(_stacked(pair[side] for pair in checked)) for side in (0, 1)]
         shares = [self._share_found(pair[::step] for pair in checked) for step in (1, -1)]
         is_alike = agrees(*counts) and min(shares) >= SHARE_FOUND
         return Verdict(is_alike, counts[0].tolist(), counts[1].tolist(), min(shares), shifts.tolist())
@@ -76,7 +76,7 @@ class ParityTrial:
             boxes = distinct_boxes(anchors)
             if (boxes[:, SCORE] >= self._detector.min_score / 2).any() or view[0] % EMPTY_ONE_IN == 0:
                 found[view] = boxes
-                objects += self._counts([boxes]).sum()
+                objects += self._detector.counts(boxes).sum()
             if objects >= ENOUGH_OBJECTS or len(found) >= MOST_VIEWS:
                 return found
         if objects < FEWEST_OBJECTS:
@@ -97,11 +97,6 @@ class ParityTrial:
     def _find(self, engine: Engine, views: list[View]) -> dict[View, np.ndarray]:
         return {view: distinct_boxes(anchors) for view, anchors in engine.run(self._images(views))}
 
-    def _counts(self, found: Iterable[np.ndarray]) -> np.ndarray:
-        boxes = _stacked(found)
-        counted = boxes[boxes[:, SCORE] >= self._detector.min_score, CLASS].astype(int)
-        return np.bincount(counted, minlength=len(self._detector.class_names))
-
     def _shifts(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         """Rank for rank, how much higher the reference scores around the threshold. Small classes share one shift."""
         ours, theirs = (_stacked(pair[side] for pair in pairs) for side in (0, 1))
@@ -113,7 +108,7 @@ class ParityTrial:
             return float(np.mean(gaps)) if len(gaps) else 0.0
 
         shifts = np.full(len(self._detector.class_names), shift(ours, theirs))
-        for number in np.flatnonzero(self._counts([theirs]) >= OBJECTS_TO_LEVEL_A_CLASS):
+        for number in np.flatnonzero(self._detector.counts(theirs) >= OBJECTS_TO_LEVEL_A_CLASS):
             shifts[number] = shift(ours[ours[:, CLASS] == number], theirs[theirs[:, CLASS] == number])
         return shifts.round(3)
 

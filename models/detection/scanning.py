@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,12 @@ from ...core.grid import Grid, Pixels
 from ...core.hardware import cores
 from ...core.progress import track
 from ...core.threads import map_ahead
-from ..engines.running import Engine
 from .boxes import CLASS, HEIGHT, SCORE, WIDTH, X, Y, corners, distinct_boxes
 from .observed import Observed, observed_in
 from .windows import Window, claimed, join_windows, owned_alone
+
+if TYPE_CHECKING:
+    from ..engines.running import Engine
 
 SOURCE = CLASS + 1
 
@@ -29,7 +32,7 @@ class Scan:
     ground: Observed
 
 
-def scan(grid: Grid, windows: Sequence[Window], read: Read, engine: Engine) -> Scan:
+def scan(grid: Grid, windows: Sequence[Window], read: Read, engine: "Engine") -> Scan:
     """The objects centred on the grid's observed ground. Windows may reach beyond it, for context."""
     found, ground_seen = _run(grid, windows, read, engine)
     claims = [boxes[claimed(boxes, window)] for window, boxes in found.items()]
@@ -37,7 +40,7 @@ def scan(grid: Grid, windows: Sequence[Window], read: Read, engine: Engine) -> S
     return Scan(_on_grid(boxes, grid), Observed.joined(ground_seen))
 
 
-def scan_apart(grid: Grid, windows: Sequence[Window], read: Read, engine: Engine) -> np.ndarray:
+def scan_apart(grid: Grid, windows: Sequence[Window], read: Read, engine: "Engine") -> np.ndarray:
     """The objects centred in each window's core, with no regard to what its neighbours found."""
     found, _ = _run(grid, windows, read, engine)
     owned = [boxes[owned_alone(boxes, window)] for window, boxes in found.items()]
@@ -50,7 +53,7 @@ def _on_grid(boxes: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def _run(
-    grid: Grid, windows: Sequence[Window], read: Read, engine: Engine
+    grid: Grid, windows: Sequence[Window], read: Read, engine: "Engine"
 ) -> tuple[dict[Window, np.ndarray], list[Observed]]:
     """The boxes on observed ground in each window that has any such ground, and that ground."""
     ground_seen: list[Observed] = []

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from .boxes import CLASS, SCORE
+
 PAPER_MIN_SCORE = 0.6
 
 
@@ -17,6 +21,11 @@ class TrainedDetector:
     parent_classes: list[str | None]
     architecture: str | None = None
     skipped: str | None = None
+
+    def counts(self, boxes: np.ndarray) -> np.ndarray:
+        """Of each class, at the threshold."""
+        counted = boxes[boxes[:, SCORE] >= self.min_score, CLASS].astype(int)
+        return np.bincount(counted, minlength=len(self.class_names))
 
 
 @dataclass(frozen=True)
