@@ -83,17 +83,7 @@ class Mosaic:
         columns, rows = scene.grid.to_pixels(*grid.to_lonlat(x, y))
 
         # Finer pixels are averaged in whole blocks first, since interpolation alone would alias.
-        ratios = (
-            np.array(
-                [
-                    np.hypot(at[0, -1] - at[0, 0], (at[-1, 0] - at[0, 0]) * grid.width / grid.height)
-                    for at in (columns, rows)
-                ]
-            )
-            / grid.width
-        )
-        if ratios.max() < OBLONG * ratios.min():
-            ratios[:] = np.hypot(columns[0, -1] - columns[0, 0], rows[0, -1] - rows[0, 0]) / grid.width
+        ratios = _ratios(columns, rows, grid)
         step = max(1, int(ratios.min() / 3))
         if is_glance:
             step = max([step, *(factor for factor in self._overviews(index) if factor <= ratios.min() + ROUNDING)])
@@ -134,6 +124,14 @@ class Mosaic:
                 handles.popitem(last=False)[1].close()
         handles.move_to_end(index)
         return handles[index]
+
+
+def _ratios(columns: np.ndarray, rows: np.ndarray, grid: Grid) -> np.ndarray:
+    """How many of a scene's columns, and of its rows, span a pixel of the grid, given where the control points lie."""
+    along = np.array([columns[0, -1] - columns[0, 0], rows[0, -1] - rows[0, 0]]) / grid.width
+    down = np.array([columns[-1, 0] - columns[0, 0], rows[-1, 0] - rows[0, 0]]) / grid.height
+    ratios = np.hypot(along, down)
+    return ratios if ratios.max() >= OBLONG * ratios.min() else np.full(2, np.hypot(*along))
 
 
 def _span(positions: np.ndarray, size: int, scale: int) -> tuple[int, int]:

@@ -69,7 +69,7 @@ class Lake:
                 self._mark(Marker(FORMAT_VERSION))
             elif self.marker.format_version < FORMAT_VERSION:
                 for table in WIDENED:
-                    add_new_columns(table, self.folder(table))
+                    add_new_columns(table, self.folder(table), self.root / "aside" / table.name)
                 self._mark(Marker(FORMAT_VERSION))
             for table in TABLES:
                 write_no_rows(table.stored_schema, self.folder(table))

@@ -1,12 +1,14 @@
 """From format 1 to format 2, which adds columns, checksums and the lake's study."""
 
+from pathlib import Path
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..core.files import atomic_write, replace_when_unread
 from .folders import StampedFolder
 from .schema import Table
-from .stamps import write_stamped
+from .stamps import Stamp, read_stamp, write_stamped
 from .tables import detection, poverty
 from .tables.destruction import PATCHES, SITE_EVENTS
 from .tables.lake import PARTITIONS, SCENES
@@ -22,18 +24,25 @@ KNOWN = {
 }
 
 
-def add_new_columns(table: Table, folder: StampedFolder) -> None:
+def add_new_columns(table: Table, folder: StampedFolder, aside: Path) -> None:
     """Those not KNOWN are NULL until the partition is made again. Its stamp stays, so nothing goes stale."""
-    known = KNOWN.get(table, {})
     for key, stamp in folder.listing().intact.items():
-        with folder.file(key).open("rb") as file:
-            rows = pq.ParquetFile(file).read()
-        if rows.column_names != table.stored_schema.names:
-            columns = [
-                rows[field.name]
-                if field.name in rows.column_names
-                else pa.repeat(pa.scalar(known.get(field.name), field.type), len(rows))
-                for field in table.schema
-            ]
-            with atomic_write(folder.file(key), replace=replace_when_unread) as draft:
-                write_stamped(table.as_stored(pa.table(columns, schema=table.schema)), draft, stamp)
+        _widen(table, folder.file(key), stamp)
+    for path in sorted(aside.glob("*.kept")):  # They may come back.
+        with path.open("rb") as file:
+            stamp = read_stamp(file)
+        if stamp:
+            _widen(table, path, stamp)
+
+
+def _widen(table: Table, path: Path, stamp: Stamp) -> None:
+    with path.open("rb") as file:
+        rows = pq.ParquetFile(file).read()
+    if rows.column_names == table.stored_schema.names:
+        return
+    known = KNOWN.get(table, {})
+    for field in table.schema:
+        if field.name not in rows.column_names:
+            rows = rows.append_column(field, pa.repeat(pa.scalar(known.get(field.name), field.type), len(rows)))
+    with atomic_write(path, replace=replace_when_unread) as draft:
+        write_stamped(table.as_stored(rows.select(table.schema.names)), draft, stamp)

@@ -20,6 +20,9 @@ TYPICAL_PACKED_ROWS = 10**8
 
 def from_files(lake: Lake, table: Table) -> str:
     folder = lake.folder(table)
+    if not (lake.is_writable or folder.path.exists()):  # A read-only lake of an older format never had this table.
+        columns = ", ".join(f"CAST(NULL AS {c.sql_type}) AS {identifier(c.name)}" for c in table.columns)
+        return f"SELECT {columns} WHERE false"
     for key in sorted(folder.listing().damaged):
         return _failure(table, f"{lake.name_of(folder.file(key))} is damaged. Make it again with `earthtally run`.")
     return _from_folder(_columns(lake, table), folder, KEY_PATTERN, TYPICAL_ROWS)

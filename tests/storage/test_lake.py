@@ -17,10 +17,11 @@ from support import REPOSITORY, build, cli, column_study, edit, hamlet_study, qu
 from earthtally import connect
 from earthtally.demo.drawing import utm_grid, write_raster, write_shapes
 from earthtally.sql import literal
+from earthtally.storage import catalog
 from earthtally.storage.catalog import refresh_catalog
 from earthtally.storage.lake import Lake
 from earthtally.storage.marker import FORMAT_VERSION
-from earthtally.storage.tables import TABLES
+from earthtally.storage.tables import PACKED, TABLES
 from earthtally.storage.tables.poverty import CLUSTERS
 
 
@@ -83,6 +84,31 @@ def test_a_lake_of_each_released_format_opens_whole(tmp_path, version):
     lake = Lake(tmp_path / "lake")
     assert all(lake.stamp([table], key) for table in TABLES for key in lake.keys(table))
     assert lake.marker.format_version == FORMAT_VERSION
+
+
+def test_a_read_only_lake_of_format_1_answers_in_every_view(tmp_path, monkeypatch):
+    with zipfile.ZipFile(REPOSITORY / "tests/storage/lake-format-1.zip") as archive:
+        archive.extractall(tmp_path / "lake")
+    counted = pl.read_parquet(tmp_path / "lake/tables/coverage/*.parquet")["area_m2"].sum() / 1e6
+    monkeypatch.setattr(Lake, "is_writable", False)
+    monkeypatch.setattr(catalog, "catch_up", lambda _: False)
+    database = connect(tmp_path / "lake")
+    for (view,) in database.sql("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall():
+        database.sql(f"FROM {view}").fetchall()
+    assert database.sql("FROM object_totals").pl()["area_km2"][0] == pytest.approx(counted)
+    assert json.loads((tmp_path / "lake/lake.json").read_text())["format_version"] == 1
+
+
+def test_a_result_that_format_1_set_aside_comes_back_with_its_new_columns(tmp_path):
+    with zipfile.ZipFile(REPOSITORY / "tests/storage/lake-format-1.zip") as archive:
+        archive.extractall(tmp_path / "lake")
+    old = Lake(tmp_path / "lake")
+    key = min(old.keys(PACKED[0]))
+    inputs = old.stamp(PACKED, key).inputs
+    old.set_aside(PACKED, key)
+    lake = Lake(tmp_path / "lake").create()
+    assert lake.restore(PACKED, key, inputs)
+    assert lake.read(PACKED[1], [key], ["scan"]).item() == "full"
 
 
 def test_an_upgrade_repeats_only_the_scans_and_training_that_a_fix_changes(tmp_path, weights):
