@@ -56,8 +56,11 @@ def write_cells(plan: StudyPlan) -> None:
     random = np.random.default_rng(0)
     names = pl.Series(random.integers(0, 10, ROWS_PER_CELL).astype(str))
     rows = pl.DataFrame({"class_name": names, "parent_class": names})
-    rows = rows.with_columns(width_m=5.0, height_m=4.0, geometry=None, scene=pl.lit("s"))
+    rows = rows.with_columns(
+        width_m=5.0, height_m=4.0, geometry=None, scene=pl.lit("s"), weight=1, chance=1, block=None
+    )
     covered = pl.DataFrame([{"area_m2": 1e8, "backend": "none", "weights": "none", "geometry": None}])
+    covered = covered.with_columns(scan=pl.lit("full"), skipped_m2=0, share_missed=0, chance=1, blocks=None)
     for key, part in plan.partitions(detections).items():
         west, south, east, north = cell_bounds(part.names["cell"])
         across, down, score = random.random((3, ROWS_PER_CELL))

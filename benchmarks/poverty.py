@@ -72,7 +72,7 @@ def grid() -> None:
 def write_detections(lake: Lake, rows: int) -> None:
     random, each = np.random.default_rng(0), rows // CELLS
     cell = pl.DataFrame({"score": random.random(each), "class_name": random.integers(0, 10, each).astype(str)})
-    cell = cell.with_columns(width_m=5, height_m=4, geometry=None)
+    cell = cell.with_columns(width_m=5, height_m=4, geometry=None, weight=1, chance=1, block=None)
     for index in range(CELLS):
         lon, lat = (np.array([30, 0]) + 0.09 * (divmod(index, 50) + random.random((each, 2)))).T
         constants = dict.fromkeys(["imagery", "detector", "cell", "scene", "parent_class"], str(index))

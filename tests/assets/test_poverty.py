@@ -26,14 +26,22 @@ def test_the_sql_join_agrees_with_brute_force(tmp_path, lon, lat):
     score, width = random.random(3000).round(3), random.uniform(2, 9, 3000).round(1)
     blank = dict.fromkeys(["imagery", "detector", "cell", "scene", "class_name", "parent_class"], "a")
     rows = pl.DataFrame({"lon": ground.wrap(x), "lat": y, "score": score, "width_m": width})
-    lake.write({DETECTIONS: DETECTIONS.conform(rows.with_columns(height_m=2, geometry=None), **blank)}, "k", {})
+    lake.write(
+        {
+            DETECTIONS: DETECTIONS.conform(
+                rows.with_columns(height_m=2, geometry=None, weight=2, chance=0.5, block=0), **blank
+            )
+        },
+        "k",
+        {},
+    )
     bounds = ground.square_bounds(ground.wrap(x[:30]), y[:30], 10_000)
     boxes = pl.DataFrame(bounds, ["west", "south", "east", "north"], orient="row").with_row_index("box")
     sums = run_transform(lake, "objects_in_boxes", DETECTIONS, ["k"], {"boxes": boxes}, min_score=0.6, step=0.2)
     for box, _, *found in sums.rows():
         half = (bounds[box, 2:] - bounds[box, :2]) / 2
         inside = (abs(x - x[box]) < half[0]) & (abs(y - y[box]) < half[1]) & (score >= 0.6)
-        assert found == pytest.approx([inside.sum(), score[inside].sum(), 2 * width[inside].sum()])
+        assert found == pytest.approx([2 * inside.sum(), 2 * score[inside].sum(), 4 * width[inside].sum()])
     assert sums.height == 30
 
 

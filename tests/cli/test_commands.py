@@ -45,7 +45,7 @@ def test_dry_run_only_and_status(tmp_path, weights):
 
     cli("run", "--only", "object_counts", "surveyed_clusters", **options)
     fresh = query(tmp_path, "SELECT DISTINCT table_name FROM partitions WHERE state = 'fresh'")["table_name"]
-    assert set(fresh) == {"scenes", "detectors", "detections", "coverage", "surveyed_clusters"}
+    assert set(fresh) == {"scenes", "detectors", "detector_scores", "detections", "coverage", "surveyed_clusters"}
     assert sorted(study.rglob("*")) == files
 
     edit(study / "earthtally.toml", '"cons"', '"lat"')
