@@ -5,7 +5,18 @@ import polars as pl
 import pytest
 import shapely
 from affine import Affine
-from support import DATA, build, column_study, edit, needs_data, query, survey_rows, write_study
+from support import (
+    DATA,
+    build,
+    column_study,
+    edit,
+    hamlet_study,
+    needs_data,
+    query,
+    survey_rows,
+    write_hamlets,
+    write_study,
+)
 
 from earthtally.core import ground
 from earthtally.core.errors import EarthtallyError
@@ -168,3 +179,15 @@ def test_nightlights_predict_consumption_in_uganda(tmp_path):
         0.175, abs=0.03
     )
     assert query(tmp_path, "SELECT share_reached FROM targeting WHERE budget_share = 0.2").item() > 0.28
+
+
+def test_a_map_of_other_imagery_counts_that_imagerys_objects(tmp_path, weights):
+    study = hamlet_study(tmp_path, weights, extra='[imagery.abroad]\nfiles = "abroad/imagery/*"\nsurveys_only = true')
+    hamlets = pl.DataFrame(write_hamlets(study / "abroad", 9))
+    hamlets.write_csv(study / "points.csv")
+    write_hamlets(study / "abroad", 12)
+    edit(study / "earthtally.toml", '["ridge"]', '["ridge"]\nmap = { points = "points.csv", imagery = "abroad" }')
+    build(study)
+    mapped = query(study, "FROM poverty_map WHERE feature_set = 'objects.parent.counts' ORDER BY box_id")
+    assert np.corrcoef(mapped["predicted"], hamlets["cons"])[0, 1] > 0.95
+    assert query(study, "SELECT count(*) FROM coverage WHERE imagery = 'abroad'").item() == 1
