@@ -73,6 +73,11 @@ def unbroken(lon: np.ndarray) -> np.ndarray:
     return shifted if np.ptp(shifted) < np.ptp(lon) - 1 else lon
 
 
+def unbroken_shapes(shapes: np.ndarray) -> np.ndarray:
+    """The same for shapes."""
+    return shapely.transform(shapes, lambda points: np.column_stack([unbroken(points[:, 0]), points[:, 1]]))
+
+
 def in_space(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """Rows of x, y and z in metres, on a sphere. Straight lines between them serve as distances anywhere."""
     across, up = np.radians(lon), np.radians(lat)

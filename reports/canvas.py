@@ -56,15 +56,13 @@ def draw_boxes(axes: Any, bounds: np.ndarray, values: np.ndarray, label: str, **
 
 def draw_outlines(axes: Any, outlines: np.ndarray, values: np.ndarray, label: str, **options: Any) -> None:
     """Areas on a map, coloured by value."""
-    points = shapely.get_coordinates(outlines)
-    points[:, 0] = ground.unbroken(points[:, 0])
-    outlines = shapely.orient_polygons(shapely.set_coordinates(outlines.copy(), points))
+    outlines = shapely.orient_polygons(ground.unbroken_shapes(outlines))
     paths = [
         Path.make_compound_path(*(Path(ring.coords) for ring in shapely.get_rings(shapely.get_parts(outline))))
         for outline in outlines
     ]
     areas = PatchCollection(map(PathPatch, paths), array=values, edgecolor="white", linewidth=0.4, **options)
-    _as_map(axes, areas, points[:, 1].mean(), label)
+    _as_map(axes, areas, shapely.get_coordinates(outlines)[:, 1].mean(), label)
 
 
 def _as_map(axes: Any, shapes: Collection, lat: float, label: str) -> None:

@@ -149,9 +149,7 @@ def _read_places(audit: Audit, survey: Survey | None, columns: list[str]) -> Pla
     table = Table.read(audit.table, Wanted(needed, named(DHS_FIX_SOURCE))) if audit.table else surveyed
     assert table
     if audit.table:
-        column = table.column(audit.id, audit.key("id"))
-        if (repeated := ~table.ids(column).is_first_distinct()).any():
-            raise table.fault(column, repeated, "a duplicate id")
+        table.unique_ids(table.column(audit.id, audit.key("id")))
     if survey and surveyed:
         located = read_clusters(survey, surveyed).select("lon", "lat", "target", unit_id="cluster_id")
     else:

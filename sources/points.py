@@ -88,10 +88,7 @@ def _require_one_area_each(rows: pl.DataFrame, wanted: Map) -> None:
 def _ids(table: Table, name: str | None, key: str) -> pl.Series:
     if not name:
         return pl.int_range(1, table.cells.height + 1, eager=True).cast(pl.String)
-    column = table.column(name, key)
-    if (repeated := ~table.ids(column).is_first_distinct()).any():
-        raise table.fault(column, repeated, "a duplicate id")
-    return table.ids(column)
+    return table.unique_ids(table.column(name, key))
 
 
 def _people(table: Table, name: str | None, key: str) -> pl.Series | pl.Expr:

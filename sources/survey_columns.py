@@ -35,16 +35,15 @@ def _read_file(survey: Survey, name: str) -> Table:
 def _cluster_columns(survey: Survey, table: Table) -> list[pl.DataFrame]:
     """Those that have one value throughout each cluster. A gap counts as a value, or a lone answer would pass."""
     ids, is_pooled = cluster_ids(table, survey.id, survey.key("id")), len(survey.table.names()) > 1
-    first_of_cluster = pl.DataFrame({"id": ids}).select(pl.int_range(pl.len()).alias("row"), "id")
-    first_of_cluster = first_of_cluster.select(pl.col("row").first().over("id")).to_series()
+    first_of_cluster = ids.to_frame("id").with_row_index().select(pl.first("index").over("id")).to_series()
+    is_first = ids.is_first_distinct()
     frames = []
     for column in table.cells.columns:
         # What all households share says nothing of any cluster, unless it tells pooled files apart.
         is_idle = survey.households and not is_pooled and table.cells[column].n_unique() == 1
         if not is_idle and table.cells[column].eq_missing(table.cells[column][first_of_cluster]).all():
-            rows = pl.DataFrame({"cluster_id": ids, "value": table.words(column)}).filter(ids.is_first_distinct())
-            rows = rows.with_columns(number=_numbers(table, column).filter(ids.is_first_distinct()))
-            frames.append(rows.drop_nulls("value").with_columns(column_name=pl.lit(column)))
+            rows = pl.DataFrame({"cluster_id": ids, "value": table.words(column), "number": _numbers(table, column)})
+            frames.append(rows.filter(is_first).drop_nulls("value").with_columns(column_name=pl.lit(column)))
     return frames
 
 

@@ -101,6 +101,12 @@ class Table:
             return ids.str.replace(r"\.0+$", "")  # As pandas writes whole numbers.
         return ids
 
+    def unique_ids(self, column: str) -> pl.Series:
+        ids = self.ids(column)
+        if (repeated := ~ids.is_first_distinct()).any():
+            raise self.fault(column, repeated, "a duplicate id")
+        return ids
+
     def text(self, column: str) -> pl.Series:
         return self.cells[column].set(is_missing(self.cells[column]), None)
 

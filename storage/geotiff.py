@@ -57,7 +57,4 @@ def _shapes(frame: pl.DataFrame, name: str) -> np.ndarray:
             f"A pixel of {name} can hold one row, but several have the same outline. Select one survey and "
             "feature_set, or one date."
         )
-    # Shapes astride the antimeridian stay together, at longitudes past 180.
-    points = shapely.get_coordinates(shapes)
-    points[:, 0] = ground.unbroken(points[:, 0])
-    return np.asarray(shapely.set_coordinates(shapes, points))
+    return ground.unbroken_shapes(shapes)

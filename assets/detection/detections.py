@@ -80,7 +80,5 @@ def detections(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The objects whose centres lie in the cell, and the ground that was searched."""
     files = models.file(detector.weights), models.cache(detector.weights)
-    scanner = Scanner(
-        replace(detector, min_score=min_score), *files, backend, trial, bool(is_full) or sample == 1, sample
-    )
-    return scan_cell(cell, pixels, scanner, earlier)
+    scanner = Scanner(replace(detector, min_score=min_score), *files, backend, trial, bool(is_full) or sample == 1)
+    return scan_cell(cell, pixels, scanner, sample, earlier)

@@ -50,12 +50,12 @@ class _Result:
 
 
 def scan_cell(
-    cell: str, mosaic: PixelSource, scanner: Scanner, earlier: EarlierSample | None = None
+    cell: str, mosaic: PixelSource, scanner: Scanner, sample: float | None, earlier: EarlierSample | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The cell's detections and its coverage."""
     work, screen = _CellScan(cell, mosaic, scanner), scanner.screen()
-    if scanner.sample and scanner.sample < 1:
-        result = work.sampled(scanner.sample, screen, earlier)
+    if sample and sample < 1:
+        result = work.sampled(sample, screen, earlier)
     else:
         result = (screen and work.screened(screen)) or work.in_full()
     outline = result.ground.outline

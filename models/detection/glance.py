@@ -10,7 +10,7 @@ import shapely
 
 from ...core.grid import Grid, PixelSource
 from ...core.threads import map_ahead
-from .cover import BLOCK_PX, TILE_PX
+from .cover import BLOCK_PX, BLOCK_TILES, TILE_PX
 from .observed import Observed, observed_in
 from .windows import Window
 
@@ -47,7 +47,7 @@ class Glance:
 def glance_over(grid: Grid, extent: shapely.Geometry, mosaic: PixelSource, screen: Screen | None) -> Glance:
     """`extent` is what may be observed of the cell and its halo, in the cell's pixels."""
     blocks = -(-np.array([grid.height, grid.width]) // BLOCK_PX) + 2
-    is_observed, heat = (np.zeros(blocks * (BLOCK_PX // TILE_PX), kind) for kind in (bool, np.float32))
+    is_observed, heat = (np.zeros(blocks * BLOCK_TILES, kind) for kind in (bool, np.float32))
     coarse, parts = grid.coarser(COARSER), []
 
     def read(window: Window) -> tuple[Window, np.ndarray, np.ndarray, Observed]:

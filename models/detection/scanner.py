@@ -24,10 +24,9 @@ class Scanner:
     file: Path
     cache: Path
     backend: str
-    ground: TrialGround | None
-    is_full: bool = False
+    ground: TrialGround
+    is_full: bool
     """Whether no screen may be used."""
-    sample: float | None = None
 
     def engine(self) -> "Engine":
         from ..engines.choice import shared_engine
@@ -36,7 +35,7 @@ class Scanner:
         return shared_engine(lambda: RawDetector(self.file), self.cache, self.backend, self._trial())
 
     def screen(self) -> Screen | None:
-        if self.ground is None or self.ground.pixels < MIN_SCREEN_PIXELS or self.is_full:
+        if self.ground.pixels < MIN_SCREEN_PIXELS or self.is_full:
             return None
         from .screen_trial import shared_screen
 
@@ -46,7 +45,7 @@ class Scanner:
         from ..engines.choice import Trial
         from .parity import Levelled, ParityTrial
 
-        if self.ground is None or self.ground.pixels < MIN_TRIAL_PIXELS:
+        if self.ground.pixels < MIN_TRIAL_PIXELS:
             return None
         parity = ParityTrial(self.ground, self.detector)
         return Trial(

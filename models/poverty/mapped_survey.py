@@ -46,9 +46,8 @@ class MappedSurvey:
     @cached_property
     def usable_locations(self) -> Locations:
         area = np.full(self.clusters.height, NO_AREA)
-        if (
-            np.bincount(self._members.cluster).max(initial=0) == 1
-        ):  # Areas that overlap can have no effect of their own.
+        # Areas that overlap can have no effect of their own.
+        if np.bincount(self._members.cluster).max(initial=0) == 1:
             area[self._members.cluster] = self._members.area
         lon, lat = self._coordinates
         return Locations.at(lon, lat, area)[self._is_usable]

@@ -146,6 +146,8 @@ class AreaModel:
         from scipy.spatial import KDTree
 
         points = self._places.locations.points
+        if not self._own_variance:
+            return np.zeros(len(points)), np.zeros(len(points))
         distance, cluster = (np.asarray(each) for each in KDTree(self._model.locations.points).query(points))
         is_same = distance < SAME_PLACE_KM
         is_same &= np.bincount(cluster, is_same)[cluster] == 1
