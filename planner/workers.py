@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ..core.errors import EarthtallyError
+from ..core.hardware import want_device, wanted_device
 
 Task = Callable[[], Any]
 CONNECT_TIMEOUT_S = 20
@@ -34,7 +35,7 @@ def run_tasks(keys: Sequence[str], prepare: Callable[[str], Task], address: str 
             batch = list(islice(waiting, max(0, room)))
             for key in batch:
                 try:
-                    future = client.submit(_run, prepare(key), pure=False)
+                    future = client.submit(_run, prepare(key), wanted_device(), pure=False)
                 except Exception as error:
                     yield key, partial(_fail, error)
                 else:
@@ -62,7 +63,8 @@ def _prepare_and_run(prepare: Callable[[str], Task], key: str) -> Any:
     return prepare(key)()
 
 
-def _run(task: Task) -> Any:
+def _run(task: Task, device: str) -> Any:
+    want_device(device)
     return task()
 
 

@@ -14,10 +14,7 @@ def distinct_boxes(anchors: np.ndarray) -> np.ndarray:
     boxes = anchors[:, anchors[SCORE] >= LOWEST_SCORE].T
     boxes = boxes[np.argsort(-boxes[:, SCORE], kind="stable")]
     if not boxes[:, ANGLE].any():
-        # Suppression is quadratic, and a town has thousands of candidates. Thinning each strip first leaves few.
-        strip = boxes[:, Y] // STRIP_PX
-        thinned = [_suppress(boxes, np.flatnonzero(strip == each)) for each in np.unique(strip)]
-        return boxes[_suppress(boxes, np.sort(np.concatenate(thinned)))] if thinned else boxes
+        return boxes[_distinct_upright(boxes)]
 
     shapes = np.asarray(shapely.polygons(corners(boxes)))
     better, worse = shapely.STRtree(shapes).query(shapes)
@@ -28,12 +25,17 @@ def distinct_boxes(anchors: np.ndarray) -> np.ndarray:
     return boxes[survivors(len(boxes), better[same], worse[same])]
 
 
-def _suppress(boxes: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+def _distinct_upright(ranked: np.ndarray) -> np.ndarray:
+    """Suppression is quadratic, and a town has thousands of candidates. Thinning each strip first leaves few."""
     import torch
     from torchvision.ops import nms
 
-    edges = torch.from_numpy(bounds(boxes[ranked])).float()
-    return ranked[nms(edges, -torch.from_numpy(ranked).float(), SAME_OBJECT_IOU).numpy()]
+    edges, merit = torch.from_numpy(bounds(ranked)).float(), -torch.arange(len(ranked), dtype=torch.float32)
+    strips, by_strip = torch.from_numpy(ranked[:, Y] // STRIP_PX).sort(stable=True)
+    sizes = strips.unique_consecutive(return_counts=True)[1].tolist()
+    parts = zip(by_strip.split(sizes), edges[by_strip].split(sizes), merit[by_strip].split(sizes), strict=True)
+    thinned = torch.cat([by_strip[:0], *(rows[nms(*strip, SAME_OBJECT_IOU)] for rows, *strip in parts)])
+    return thinned[nms(edges[thinned], merit[thinned], SAME_OBJECT_IOU)].numpy()
 
 
 def survivors(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """The back ends that run a network on a stream of images."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import cycle, groupby, islice
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -37,7 +38,9 @@ class TorchEngine:
     name = "torch"
 
     def __init__(self, network: torch.nn.Module) -> None:
-        self._networks = _copies(network, torch.device("cpu"))
+        placed = _placed(network, torch.device("cpu"))
+        # One for each thread, since Ultralytics' heads keep their anchors on themselves.
+        self._networks = _Pool(lambda: copy.deepcopy(placed))
 
     def run(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
         return one_core_each(self._infer, images)
@@ -47,6 +50,13 @@ class TorchEngine:
             return item[0], network(torch.from_numpy(np.stack([item[1]])))[0].float().numpy()
 
 
+class _Card(NamedTuple):
+    device: torch.device
+    network: torch.nn.Module
+    turn: threading.Lock
+    """Batches are copied to and fro side by side, but only one at a time holds the memory of the network's layers."""
+
+
 class GpuEngine:
     """On every card in turn. Its threads last, since cuDNN keeps its plans for each thread and never frees them."""
 
@@ -54,16 +64,14 @@ class GpuEngine:
         self.name = name
         if name == "cuda-f32":
             torch.backends.cudnn.allow_tf32 = False  # By default, convolutions keep only ten bits of each number.
-        self._cards = [(card, _copies(network, card)) for card in cards]
+        self._cards = [_Card(card, _placed(network, card), threading.Lock()) for card in cards]
         self._feeders = GPU_FEEDERS * len(cards)
         self._threads = ThreadPoolExecutor(self._feeders)
-        self._batch_pixels = min(
-            GPU_BATCH_PIXELS, *(_free_bytes(card) // GPU_FEEDERS // GPU_BYTES_PER_PIXEL for card in cards)
-        )
+        self._batch_pixels = min(GPU_BATCH_PIXELS, *(_free_bytes(card) // GPU_BYTES_PER_PIXEL for card in cards))
 
     def run(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
         work = zip(cycle(self._cards), self._batches(images))
-        for outputs in map_on(self._threads, lambda job: self._infer(*job[0], job[1]), work, 2 * self._feeders):
+        for outputs in map_on(self._threads, lambda job: self._infer(*job), work, 2 * self._feeders):
             yield from outputs
 
     def _batches(self, images: Iterable[tuple[T, np.ndarray]]) -> Iterator[list[tuple[T, np.ndarray]]]:
@@ -71,34 +79,31 @@ class GpuEngine:
             while batch := list(islice(alike, max(1, self._batch_pixels // (height * width)))):
                 yield batch
 
-    def _infer(
-        self, card: torch.device, networks: "_Pool", batch: list[tuple[T, np.ndarray]]
-    ) -> list[tuple[T, np.ndarray]]:
+    def _infer(self, card: _Card, batch: list[tuple[T, np.ndarray]]) -> list[tuple[T, np.ndarray]]:
         tags, images = zip(*batch, strict=True)
         try:
-            in_half = torch.autocast(card.type, torch.float16, enabled=self.name == "cuda-f16")
-            with networks.one() as network, torch.inference_mode(), in_half:
-                outputs = network(torch.from_numpy(np.stack(images)).to(card)).float().cpu().numpy()
-            return list(zip(tags, outputs, strict=True))
+            rgb = torch.from_numpy(np.stack(images)).to(card.device)
+            in_half = torch.autocast(card.device.type, torch.float16, enabled=self.name == "cuda-f16")
+            with card.turn, torch.inference_mode(), in_half:
+                outputs = card.network(rgb).float()
+            return list(zip(tags, outputs.cpu().numpy(), strict=True))
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise EarthtallyError(
-                    f'The GPU {card} has too little free memory. Set compute.device = "cpu".'
+                    f'The GPU {card.device} has too little free memory. Set compute.device = "cpu".'
                 ) from None
         # Outside the handler, whose traceback would hold on to the card's memory.
         half = len(batch) // 2
         self._batch_pixels = min(self._batch_pixels, half * images[0].shape[0] * images[0].shape[1])
-        return self._infer(card, networks, batch[:half]) + self._infer(card, networks, batch[half:])
+        return self._infer(card, batch[:half]) + self._infer(card, batch[half:])
 
 
 def _free_bytes(card: torch.device) -> int:
     return torch.cuda.mem_get_info(card)[0]
 
 
-def _copies(network: torch.nn.Module, device: torch.device) -> "_Pool":
-    """One for each thread, since Ultralytics' heads keep their anchors on themselves."""
-    placed = copy.deepcopy(network).to(device, memory_format=torch.channels_last)  # pyright: ignore
-    return _Pool(lambda: copy.deepcopy(placed))
+def _placed(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
+    return copy.deepcopy(network).to(device, memory_format=torch.channels_last)  # pyright: ignore
 
 
 class OpenVinoEngine:

@@ -50,10 +50,10 @@ sums AS (
 ),
 shapes AS (
     -- What was not seen has a gamma distribution (Fay and Feuer 1997). Its upper end allows for one more object, so
-    -- that finding none proves nothing, or for half a usual block. The quantiles are Wilson and Hilferty's.
+    -- that finding none proves nothing, or for one more usual block. The quantiles are Wilson and Hilferty's.
     SELECT
         *,
-        greatest(one_object, variance / nullif(2 * unseen, 0)) AS one_more,
+        greatest(one_object, variance / nullif(unseen, 0)) AS one_more,
         sqrt(variance) / nullif(3 * unseen, 0) AS lower,
         sqrt(variance + one_more ** 2) / nullif(3 * (unseen + one_more), 0) AS upper
     FROM sums
