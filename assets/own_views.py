@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 def views_in(study: "Study") -> list[OwnView]:
     from ..core.text import decode
 
-    names = study.sql.views.names() if study.sql.views else []
-    return [OwnView(name, decode((study.root / name).read_bytes())) for name in names]
+    files = study.sql.views
+    return [OwnView(name, decode(files.file(name).read_bytes())) for name in files.names()] if files else []
 
 
 def keep_own_views(study: "Study", lake: Lake) -> None:

@@ -1,5 +1,6 @@
 """Every asset, in the order of work, under the group that the Dagster UI shows it in."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,13 @@ from .ownership import as_owner, claim_lake
 from .poverty.baselines import baseline_predictions
 from .poverty.cluster_features import cluster_features, cluster_surroundings
 from .poverty.maps import poverty_map
+from .poverty.objects import mapped_objects, object_sets
 from .poverty.predictions import loocv_predictions, poverty_scores, shap_interactions, threshold_sweep
 from .poverty.surveys import survey_columns, surveyed_clusters
 from .report.page import report_after
 from .upgrade import upgrade_stamps
+
+ASK_SERVERS_EVERY_S = 900
 
 GROUPS: dict[str, list[Step[Any]]] = {
     "imagery": [scenes],
@@ -37,6 +41,8 @@ GROUPS: dict[str, list[Step[Any]]] = {
     "poverty": [
         surveyed_clusters,
         survey_columns,
+        mapped_objects,
+        object_sets,
         cluster_features,
         cluster_surroundings,
         baseline_predictions,
@@ -70,11 +76,13 @@ READERS: dict[str, list[Step[Any]]] = {
     "detectors.*.test.*": [detector_scores],
     "detectors.*": [detectors],
     "surveys.*.map.*": [poverty_map],
+    "surveys.*.objects.*": [mapped_objects],
     "surveys.*.rasters.*": [cluster_features, cluster_surroundings, poverty_map],
     "surveys.*.table": [surveyed_clusters, survey_columns],
     "surveys.*": [surveyed_clusters],
     "audits.*": [audit_predictions, matched_pairs],
     "sites.*.images": [scenes],
+    "sites.*.stac": [scenes],
     "sites.*.masks": [scenes],
     "sites.*.damage.file": [damage_labels],
     "sites.*.events.file": [site_events],
@@ -83,18 +91,26 @@ READERS: dict[str, list[Step[Any]]] = {
 }
 
 
-def open_plan(study_file: Path, lake: Path, is_tick: bool = False, adopt: bool = False) -> StudyPlan:
-    """With `adopt`, the study takes the lake over even if it holds the results of another."""
-    study = load_study(study_file)
+def open_plan(
+    study_file: Path, lake: Path, is_tick: bool = False, adopt: bool = False, asked_since: float | None = None
+) -> StudyPlan:
+    """With `adopt`, the study takes the lake over even if it holds the results of another.
+
+    What servers have answered since `asked_since` is not asked again.
+    """
+    study, opened = load_study(study_file), Lake(lake).create()
+    study.servers.notes = opened.cache / "servers"
+    study.servers.since = asked_since or time.time() - (ASK_SERVERS_EVERY_S if is_tick else 0)
     want_device(study.compute.device)
     rules = Rules(
         root=study.root,
+        servers=study.servers,
         refuse_past_limits=refuse_past_limits,
         shareable=without_places if study.surveys else str,
         scheduler=study.compute.dask,
         settle_seconds=study.schedule.settle_seconds if is_tick else None,
     )
-    plan = Plan(STEPS, study, Lake(lake).create(), rules)
+    plan = Plan(STEPS, study, opened, rules)
     is_unclaimed = plan.lake.marker and plan.lake.marker.study is None
     if adopt:
         plan.lake.belong_to(as_owner(plan))

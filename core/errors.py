@@ -1,17 +1,36 @@
 """The one error that users are meant to read."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from .remote import is_remote
+
 MAX_LISTED = 12
+# GDAL's messages hold addresses that are percent-encoded, and may begin anywhere in them.
+QUERY = re.compile(r"""((?:https?://|/vsicurl)[^\s?"']*)\?[^\s"']*|%3F[^\s"']*""")
+PASSWORD = re.compile(r"(?<=://)[^/\s@]+@|(?<=%3A%2F%2F)\S+?%40")
 
 
 class EarthtallyError(Exception):
     """A fault in the user's study or files. The message is one line: the file, the row or key, and the fix."""
 
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
+
 
 class PastLimitError(EarthtallyError):
     """An input is larger than the manual allows."""
+
+
+class UnreachableError(EarthtallyError):
+    """A server does not give a file at present."""
+
+    def __init__(self, name: str, cause: BaseException | str) -> None:
+        super().__init__(name, without_secrets(str(cause)).rstrip("."))
+
+    def __str__(self) -> str:
+        return without_secrets(f"{self.args[0]} cannot be reached: {self.args[1]}.")
 
 
 class RunFailedError(EarthtallyError):
@@ -26,10 +45,17 @@ class UnreadableSceneError(EarthtallyError):
     """A corrupt or truncated file. It fails the ground that it touches, and nothing else."""
 
     def __init__(self, name: str, cause: BaseException | str) -> None:
-        super().__init__(name, str(getattr(cause, "__cause__", None) or cause))
+        super().__init__(name, without_secrets(str(getattr(cause, "__cause__", None) or cause)))
 
     def __str__(self) -> str:
+        if is_remote(self.args[0]):
+            return f"{self.args[0]} cannot be read: its server is failing, or it is corrupt. ({self.args[1]})"
         return f"{self.args[0]} is corrupt or truncated: replace or remove it. ({self.args[1]})"
+
+
+def without_secrets(text: str) -> str:
+    """An address may hold a password, and its query a signature or a key."""
+    return PASSWORD.sub("", QUERY.sub(r"\1", text))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -48,5 +74,5 @@ def listed(names: Iterable[str], most: int = MAX_LISTED) -> str:
 
 def one_line(error: BaseException) -> str:
     """The error as a single line, with its type unless it was written for users."""
-    text = " ".join(str(error).split())
+    text = without_secrets(" ".join(str(error).split()))
     return text if isinstance(error, EarthtallyError) else f"{type(error).__name__}: {text}"

@@ -32,6 +32,11 @@ def transformer(source: str, target: str) -> Transformer:
     return Transformer.from_crs(source, target, always_xy=True)
 
 
+def in_degrees(points: np.ndarray, crs: str) -> np.ndarray:
+    """Rows of x and y."""
+    return points if crs == WGS84 else np.column_stack(transformer(crs, WGS84).transform(*points.T))
+
+
 def square_bounds(lon: np.ndarray, lat: np.ndarray, side_m: float) -> np.ndarray:
     """West, south, east and north of squares centred on points. West and east may pass ±180."""
     east_m, north_m = metres_per_degree(lat)

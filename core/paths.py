@@ -6,23 +6,26 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic_core import core_schema
 
 from .errors import EarthtallyError, listed, suggest
+from .remote import is_remote
+from .remote.servers import Servers
 
 EDITORS_FILE = re.compile(r"(^|[/\\])(~\$[^/\\]*|Thumbs\.db|desktop\.ini)$")  # Left by Excel and by Windows.
 DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)(?:\d{6})?(?!\d)")
 CHOICE_KEYS = ("layer", "sheet", "variable")
-OPTION_KEYS = (*CHOICE_KEYS, "missing", "nodata_is_zero")
+FLAG_KEYS = ("nodata_is_zero", "categorical")
+OPTION_KEYS = (*CHOICE_KEYS, "missing", *FLAG_KEYS)
 
 
 @dataclass
 class Paths:
-    """A path, a glob or a list of them, relative to the study file, with what the study says of how to read them."""
+    """A path, a glob, a URL or a list of them, relative to the study file, with the study's options for them."""
 
     patterns: tuple[str, ...]
     root: Path = Path()
@@ -33,11 +36,21 @@ class Paths:
     missing: list[float] | dict[str, list[float]] | None = None
     """The values that mean no value: everywhere, or by column."""
     nodata_is_zero: bool | None = None
+    categorical: bool | None = None
+    servers: Servers = field(default_factory=Servers, compare=False, repr=False)
+
+    def place(self, root: Path, key: str, servers: Servers) -> None:
+        """From here on, only `servers` knows the whole of a URL."""
+        self.root, self.key, self.servers = root, key, servers
+        self.patterns = tuple(servers.name(pattern) if is_remote(pattern) else pattern for pattern in self.patterns)
 
     def names(self, hidden: bool = False) -> list[str]:
         """The matches as the study spells them, so that they survive a move of the study."""
         found: set[str] = set()
         for pattern in self.patterns:
+            if is_remote(pattern):
+                found.update(self.servers.matches(pattern))
+                continue
             spelled = Path(pattern).expanduser()
             if (self.root / spelled).exists():
                 found.add(spelled.as_posix())
@@ -49,8 +62,23 @@ class Paths:
             found.update(match.replace(os.sep, "/") for match in matches if not EDITORS_FILE.search(match))
         return sorted(found)
 
+    def file(self, name: str) -> Path:
+        """One on a server is downloaded."""
+        return self.servers.copy_of(name) if is_remote(name) else self.root / name
+
+    def size(self, name: str) -> int:
+        return (self.servers.describe(name).size or 0) if is_remote(name) else (self.root / name).stat().st_size
+
+    def only(self, name: str) -> "Paths":
+        """One of the files, with the same options."""
+        return replace(self, patterns=(name,))
+
+    def beside(self, name: str) -> "Paths":
+        """Another file of the same study, with no options."""
+        return Paths((name,), self.root, self.key, servers=self.servers)
+
     def all(self) -> list[Path]:
-        return [self.root / name for name in self.names()]
+        return [self.file(name) for name in self.names()]
 
     def one(self) -> Path:
         first, *others = self.all()
@@ -61,6 +89,8 @@ class Paths:
     def options(self) -> list[object]:
         """What belongs in a fingerprint beside the files' contents."""
         options: list[object] = [self.choice, self.missing, self.nodata_is_zero]
+        if self.categorical is not None:
+            options.append(self.categorical)
         return options if any(option is not None for option in options) else []
 
     def missing_in(self, column: str = "") -> list[float] | None:
@@ -102,15 +132,22 @@ class Paths:
             raise ValueError(f'has the unknown key "{key}". {suggest(key, ["file", *OPTION_KEYS]).rstrip(".")}')
         patterns = files if isinstance(files := options.get("file"), list) else [files]
         if not patterns or not all(isinstance(pattern, str) and pattern for pattern in patterns):
-            raise ValueError("should be a path, a glob or a list of them")
+            raise ValueError("should be a path, a glob, a URL or a list of them")
         choice = next((str(options[key]) for key in CHOICE_KEYS if key in options), None)
-        missing, is_zero = options.get("missing"), options.get("nodata_is_zero")
+        missing, flags = options.get("missing"), {key: options.get(key) for key in FLAG_KEYS}
         for codes in missing.values() if isinstance(missing, dict) else [missing or []]:
             if not (isinstance(codes, list) and all(isinstance(code, int | float) for code in codes)):
                 raise ValueError('needs a list of numbers for "missing", as in [-99], or one for each column')
-        if not isinstance(is_zero, bool | None):
-            raise ValueError('needs true or false for "nodata_is_zero"')
-        return cls(tuple(map(str, patterns)), choice=choice, missing=missing, nodata_is_zero=is_zero)
+        for key, flag in flags.items():
+            if not isinstance(flag, bool | None):
+                raise ValueError(f'needs true or false for "{key}"')
+        return cls(
+            tuple(map(str, patterns)),
+            choice=choice,
+            missing=missing,
+            nodata_is_zero=flags["nodata_is_zero"],
+            categorical=flags["categorical"],
+        )
 
 
 def date_in_path(name: str) -> datetime.date | None:

@@ -13,7 +13,7 @@ log.setLevel(logging.INFO)
 REPORT_EVERY_S = 15
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     """Yield the items, and now and then log how many are done and the time left."""
     start = reported = time.monotonic()
     for done, item in enumerate(items, 1):
@@ -21,7 +21,10 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
         now = time.monotonic()
         if done == 1:
             start = now  # The first item also pays for loading models, so it says little about the rest.
-        if now - reported >= REPORT_EVERY_S and done < total:
+        if now - reported >= REPORT_EVERY_S and total is None:
+            reported = now
+            log.info("%s: %d", label, done)
+        elif now - reported >= REPORT_EVERY_S and total and done < total:
             reported = now
             left = f", {duration((now - start) / (done - 1) * (total - done))} left" if done > 1 else ""
             log.info("%s: %d of %d%s", label, done, total, left)

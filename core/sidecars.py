@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -22,7 +23,8 @@ IN_ARCHIVE = re.compile(r"/vsi(?:zip|tar|gzip|7z)/\{?(.+?\.(?:zip|tar|tgz|gz|7z)
 class Parts:
     """Finds every file whose bytes decide what a path holds. Each folder is listed once."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, name_of_url: Callable[[str], str] = str) -> None:
+        self._name_of_url = name_of_url
         self._root = root
         self._folders: dict[str, dict[str, os.DirEntry[str]]] = {}
 
@@ -56,7 +58,8 @@ class Parts:
         except ElementTree.ParseError:
             return []  # Indexing reports the broken file by name.
         sources = {tag.text for tag in tags if tag.tag in ("SourceFilename", "SourceDataset") and tag.text}
-        return sorted(_place_of(source, Path(name).parent) for source in sources)
+        places = sorted(_place_of(source, Path(name).parent) for source in sources)
+        return [self._name_of_url(place) if is_remote(place) else place for place in places]
 
 
 def _place_of(source: str, folder: Path) -> str:

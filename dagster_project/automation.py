@@ -1,5 +1,6 @@
 """The sensor that keeps a lake up to date, and the schedule that says when it should."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -11,7 +12,7 @@ from filelock import Timeout
 from ..assets.common import StudyPlan
 from ..core.errors import EarthtallyError
 from ..planner.runner import publish, set_aside_orphans
-from ..planner.states import MAX_ATTEMPTS, State, Waiting
+from ..planner.states import State, Waiting
 from ..storage.stamps import digest
 from ..study.operations import Schedule
 from .batches import Batch, batches, console
@@ -72,7 +73,9 @@ def build_schedule(lakehouse: Lakehouse, schedule: Schedule) -> dg.ScheduleDefin
 
     @dg.op(name=lakehouse.name("list_work"))
     def list_work(context: dg.OpExecutionContext) -> None:
-        for line in _late(lakehouse.plan(is_tick=True), 100):
+        plan = lakehouse.plan(is_tick=True)
+        plan.study.servers.since = time.time()  # So that the sweep begins from what the servers hold now.
+        for line in _late(plan, 100):
             context.log.info(line)
 
     @dg.job(
@@ -118,7 +121,7 @@ def _ready_runs(lakehouse: Lakehouse, plan: StudyPlan, instance: dg.DagsterInsta
 def _due(lakehouse: Lakehouse, plan: StudyPlan, instance: dg.DagsterInstance) -> Iterator[Batch]:
     for step in plan.steps:
         statuses = {key: plan.status(step, key) for key in plan.partitions(step)}
-        due = {key for key, status in statuses.items() if status.is_ready and status.attempts < MAX_ATTEMPTS}
+        due = {key for key, status in statuses.items() if status.is_worth_trying}
         yield from batches(step, due, lakehouse, plan, instance)
 
 

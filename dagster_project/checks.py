@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ..assets.common import StudyPlan
 from ..core.progress import log
@@ -74,14 +76,16 @@ def _reasons(late: dict[str, Status]) -> str:
 
 
 def _declaration(table: Table, keys: Sequence[str], plan: StudyPlan) -> Verdict:
-    """Reads the files back as any other program would."""
+    """Reads the files back as any other program would. One with no key to check may be too large to hold."""
     for key in keys:
         path = plan.lake.path(table, key)
         if path.exists():
             try:
                 with path.open("rb") as file:
-                    fault = table.fault_in(pl.read_parquet(file))
-            except (pl.exceptions.PolarsError, OSError):
+                    fault = table.fault_in(
+                        pl.read_parquet(file) if table.key else pl.DataFrame(pq.read_schema(file).empty_table())
+                    )
+            except (pl.exceptions.PolarsError, pa.ArrowException, OSError):
                 fault = "cannot be read"
             if fault:
                 return Verdict(False, plan.shareable(f"{plan.lake.name_of(path)} {fault}."))

@@ -35,7 +35,7 @@ def run_steps(
 def _run_steps(
     steps: Sequence[Step[Any]], forced: Collection[Step[Any]], plan: StudyPlan
 ) -> tuple[StudyPlan, list[str]]:
-    lakehouse, failures = Lakehouse(plan.study.file, plan.lake.root), []
+    lakehouse, failures = Lakehouse(plan.study.file, plan.lake.root, asked_since=plan.study.servers.since), []
     definitions = build_definitions(plan.study.file, plan.lake.root)
     with open_instance(lakehouse) as instance:
         for step in steps:

@@ -23,6 +23,8 @@ class Lakehouse:
     study_file: Path
     lake: Path
     prefix: str = ""
+    asked_since: float | None = None
+    """Set for one command, whose many runs need ask each server only once."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_]*", self.prefix):
@@ -30,7 +32,7 @@ class Lakehouse:
 
     def plan(self, is_tick: bool = False) -> StudyPlan:
         """Reads the study file anew, so that an edit needs no restart."""
-        return open_plan(self.study_file, self.lake, is_tick)
+        return open_plan(self.study_file, self.lake, is_tick, asked_since=self.asked_since)
 
     @cached_property
     def id(self) -> str:

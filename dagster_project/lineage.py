@@ -10,11 +10,13 @@ import dagster as dg
 
 from ..assets.common import StudyPlan
 from ..assets.registry import GROUPS, READERS
+from ..core.errors import without_secrets
 from ..core.paths import Paths
 from ..planner.steps import Step, safe_name
 from ..storage.derived_views import in_order, reads
 from ..storage.own_views import read_own_views
 from ..study.file import walk
+from ..study.imagery import Stac
 from .io_manager import io_manager_key
 from .lakehouse import Lakehouse
 
@@ -35,6 +37,8 @@ def input_files(lakehouse: Lakehouse, plan: StudyPlan) -> list[InputFiles]:
     for key, _, value in walk(plan.study):
         if isinstance(value, Paths):
             patterns.setdefault(key, []).extend(value.patterns)
+        elif isinstance(value, Stac):
+            patterns[key] = [f"{value.collection} at {without_secrets(value.url)}"]
     found = []
     for key, files in patterns.items():
         readers = next((steps for pattern, steps in READERS.items() if fnmatchcase(key, pattern)), None)

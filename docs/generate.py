@@ -16,9 +16,9 @@ NOTE = "<!-- Made by `make docs` from the declarations in the code. -->"
 def study_file() -> Iterator[str]:
     yield f"# The study file\n\n{NOTE}\n"
     yield (
-        "A study is a TOML file, and every section is optional. Paths are relative to the file, and any may be a glob\n"
-        "or a list. Column names and wildcards match in any letter case. An unknown key or column is an error that\n"
-        "suggests the nearest one. [Input files](inputs.md) lists the formats and limits."
+        "A study is a TOML file, and every section is optional. Paths are relative to the file, and any may be a\n"
+        "glob, a URL or a list. Column names and wildcards match in any letter case. An unknown key or column is an\n"
+        "error that suggests the nearest one. [Input files](inputs.md) lists the formats and limits."
     )
     for name, field in Study.model_fields.items():
         section = section_within(field.annotation)
@@ -33,9 +33,10 @@ def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
         default = "required" if field.is_required() else "" if field.default in (None, [], {}) else None
         choices = ", ".join(f"`{choice}`" for choice in _choices(field.annotation))
         meaning = f"{field.description} Choices: {choices}." if choices else field.description
-        yield f"| `{prefix}{name}` | {f'`{json.dumps(field.default)}`' if default is None else default} | {meaning} |"
+        key = prefix + (field.alias or name)
+        yield f"| `{key}` | {f'`{json.dumps(field.default)}`' if default is None else default} | {meaning} |"
         if inner := section_within(field.annotation):
-            yield from _keys(inner, f"{name}.")
+            yield from _keys(inner, f"{key}.SET." if get_origin(field.annotation) is dict else f"{key}.")
 
 
 def _choices(annotation: Any) -> list[str]:

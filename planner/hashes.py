@@ -14,7 +14,8 @@ from ..core.errors import EarthtallyError
 from ..core.files import file_hash, read_note, signature, write_note
 from ..core.paths import Paths
 from ..core.progress import track
-from ..core.remote import is_remote, remote_signature
+from ..core.remote import is_remote
+from ..core.remote.servers import Servers
 from ..core.sidecars import Parts
 from ..storage.stamps import digest
 from .states import NotYetError, Waiting
@@ -26,14 +27,20 @@ LONG_READ_BYTES = 200e6
 
 class FileHashes:
     def __init__(
-        self, root: Path, cache: Path, before_long_read: Callable[[], None], settle_seconds: float | None = None
+        self,
+        root: Path,
+        servers: Servers,
+        cache: Path,
+        before_long_read: Callable[[], None],
+        settle_seconds: float | None = None,
     ) -> None:
         """With `settle_seconds`, as in a sensor tick, a file still changing is waited for and little is read."""
         self._root = str(root)
+        self._servers = servers
         self._cache = cache
         self._before_long_read = before_long_read
         self._settle_seconds = settle_seconds
-        self._parts = Parts(root)
+        self._parts = Parts(root, servers.name)
         self._known: dict[str, list[str]] = read_note(cache)
         self._is_dirty = False
         self._seen: dict[str, str] = {}
@@ -85,13 +92,13 @@ class FileHashes:
     def changed(self, names: list[str]) -> str | None:
         """One of the files, if any, that is no longer as it was when it was hashed."""
         parts = (part for name in names for part in self._parts.of(name))
-        return next((part for part in parts if self._signature(part) != self._seen[part]), None)
+        return next((part for part in parts if self._has_changed(part)), None)
 
-    def _signature(self, name: str) -> str | None:
+    def _has_changed(self, name: str) -> bool:
         if is_remote(name):
-            return remote_signature(name)
+            return self._servers.has_changed(name)
         stat = self._stat(name)
-        return signature(stat) if stat else None
+        return stat is None or signature(stat) != self._seen[name]
 
     def save(self) -> None:
         if self._is_dirty:
@@ -107,8 +114,7 @@ class FileHashes:
 
     def _hash(self, name: str) -> str:
         if is_remote(name):
-            self._seen[name] = self._seen.get(name) or remote_signature(name)
-            return digest(self._seen[name])
+            return digest([name, self._servers.signature(name)])  # Two files may well share a size and a time.
         stat = self._stat(name)
         if stat is None:
             raise EarthtallyError(f"{name} is a broken link, or was removed a moment ago.")

@@ -1,5 +1,6 @@
 """The one planner: which partitions exist, which are stale and why, and which can run now."""
 
+import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 
 from ..core.errors import EarthtallyError, one_line
+from ..core.remote.servers import Servers
 from ..storage.lake import Lake
 from ..storage.schema import Table
 from ..storage.stamps import Stamp, digest
@@ -27,6 +29,7 @@ class Rules:
 
     root: Path
     """The folder that the study's paths start from."""
+    servers: Servers
     refuse_past_limits: Callable[[Any], None]
     """Given the plan before any long hashing."""
     shareable: Callable[[str], str]
@@ -49,7 +52,9 @@ class Plan(Generic[Study]):
             step for step in steps if any(step.applies_to(part.subject) for part in step.over.sections(study))
         ]
         self.writers = {table: step for step in steps for table in step.tables}
-        self.hashes = FileHashes(rules.root, lake.cache / "hashes.json", self._check_limits, rules.settle_seconds)
+        self.hashes = FileHashes(
+            rules.root, rules.servers, lake.cache / "hashes.json", self.check_limits, rules.settle_seconds
+        )
         self._memo: dict[Hashable, Any] = {}
 
     @property
@@ -179,7 +184,7 @@ class Plan(Generic[Study]):
 
         return self.once((step, tuple(keys)), of_fresh)
 
-    def _check_limits(self) -> None:
+    def check_limits(self) -> None:
         self.once("limits", lambda: self.rules.refuse_past_limits(self))
 
     def _list(self, over: Partitioning[Subject]) -> dict[str, Partition[Subject]]:
@@ -214,6 +219,9 @@ class Plan(Generic[Study]):
         tried = self.lake.attempts(step.name, key)
         if not tried or tried.fingerprint != digest(fingerprint):
             return Status(outdated, reason, fingerprint, files)
+        if tried.retry_at:
+            is_due = time.time() >= tried.retry_at
+            return Status(State.FAILED, tried.error, fingerprint, files, tried.count, is_retry_due=is_due)
         if tried.error or tried.count >= MAX_ATTEMPTS:
             return Status(State.FAILED, tried.error or "was interrupted each time", fingerprint, files, tried.count)
         return Status(outdated, reason, fingerprint, files, tried.count)

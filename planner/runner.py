@@ -12,6 +12,7 @@ import polars as pl
 
 from ..core.errors import EarthtallyError, one_line
 from ..core.progress import log, track
+from ..core.remote import is_remote
 from ..storage.catalog import refresh_catalog
 from ..storage.lake import Attempts
 from ..storage.packs import pack
@@ -23,6 +24,7 @@ from .states import State
 from .steps import WHOLE_STUDY, Frames, Step
 from .workers import run_tasks
 
+OUTAGE_S = 3600
 WORK_PER_PACKING = 50  # Between packings, work goes on for this many times as long as the last one took.
 
 
@@ -78,7 +80,8 @@ def _outcomes(step: Step[Any], keys: Sequence[str], plan: Plan[Any], force: bool
 
     def record(key: str, error: str | None) -> None:
         status = plan.status(step, key)
-        lake.record_attempts(step.name, key, Attempts(digest(status.fingerprint), status.attempts + 1, error))
+        retry_at = time.time() + OUTAGE_S if error and any(map(is_remote, status.files)) else None
+        lake.record_attempts(step.name, key, Attempts(digest(status.fingerprint), status.attempts + 1, error, retry_at))
 
     def prepare(key: str) -> Callable[[], Frames]:
         record(key, None)  # Before the work, so that an attempt which kills its process still counts.
@@ -134,13 +137,24 @@ def _restore(step: Step[Any], key: str, fingerprint: dict[str, str], plan: Plan[
 
 def _commit(step: Step[Any], key: str, result: Frames, plan: Plan[Any]) -> None:
     status, names = plan.status(step, key), plan.partitions(step)[key].names
-    if changed := plan.hashes.changed(status.files):
-        raise EarthtallyError(f"{changed} changed while it was being read. Run again.")
-    frames = [result] if isinstance(result, pl.DataFrame) else result
-    rows = {table: table.conform(frame, **names) for table, frame in zip(step.tables, frames, strict=True)}
-    if step.is_costly and not status.is_fresh:
-        plan.lake.set_aside(step.tables, key, stay_visible=True)
-    plan.lake.write(rows, key, status.fingerprint or {})
+
+    def require_unchanged() -> None:
+        if changed := plan.hashes.changed(status.files):
+            raise EarthtallyError(f"{changed} changed while it was being read. Run again.")
+
+    def conformed(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        yield from (step.tables[0].conform(batch, **names) for batch in batches)
+        require_unchanged()
+
+    if isinstance(result, Iterator):
+        plan.lake.write_batches(step.tables[0], conformed(result), key, status.fingerprint or {})
+    else:
+        require_unchanged()
+        frames = [result] if isinstance(result, pl.DataFrame) else result
+        rows = {table: table.conform(frame, **names) for table, frame in zip(step.tables, frames, strict=True)}
+        if step.is_costly and not status.is_fresh:
+            plan.lake.set_aside(step.tables, key, stay_visible=True)
+        plan.lake.write(rows, key, status.fingerprint or {})
     plan.lake.record_attempts(step.name, key, None)
 
 

@@ -44,6 +44,8 @@ class Status:
     waiting: Waiting | None = None
     upstream: "Status | None" = None
     """The partition that it waits for."""
+    is_retry_due: bool = False
+    """Whether it failed for want of a server, long enough ago to try again."""
 
     def cause(self) -> "Status":
         """The first in the chain of waiting."""
@@ -52,6 +54,11 @@ class Status:
     @property
     def is_fresh(self) -> bool:
         return self.state is State.FRESH
+
+    @property
+    def is_worth_trying(self) -> bool:
+        """By a schedule, which has nobody to mend a fault."""
+        return self.is_ready and (self.attempts < MAX_ATTEMPTS or self.is_retry_due)
 
     @property
     def is_ready(self) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -19,7 +19,8 @@ Subject = TypeVar("Subject")
 WHOLE_STUDY = "study"
 WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # No file may have such a name there.
 
-Frames = pl.DataFrame | Sequence[pl.DataFrame]
+Frames = pl.DataFrame | Sequence[pl.DataFrame] | Iterator[pl.DataFrame]
+"""A frame for each table or, for one table that has no key and may not fit in memory, its batches."""
 Select = Callable[[Any, Any], Any]
 """Picks something out while planning, given a partition's subject and the plan."""
 

@@ -69,7 +69,7 @@ def zip_names(path: Path) -> list[str]:
 
 
 def refuse_if_huge(path: Path, size: int | None = None) -> None:
-    if (size or path.stat().st_size) > MAX_TABLE_BYTES:
+    if (path.stat().st_size if size is None else size) > MAX_TABLE_BYTES:
         raise PastLimitError(
             f"{path.name} is too large: the limit for a table is {MAX_TABLE_BYTES // 2**30} GiB, once unpacked. "
             "Keep only the rows and columns that the study uses."

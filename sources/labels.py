@@ -131,7 +131,7 @@ def _shown_at(images: Paths, name: str) -> Affine:
     if not name.lower().endswith((".jpg", ".jpeg", ".png", ".webp")):
         return Affine.identity()
     Image.MAX_IMAGE_PIXELS = None  # Only the header is read.
-    with Image.open(images.root / name) as image:
+    with Image.open(images.file(name)) as image:
         return SHOWN_AT.get(image.getexif().get(EXIF_ORIENTATION, 1), Affine.identity())
 
 

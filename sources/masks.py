@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 import shapely
@@ -45,7 +45,7 @@ class CloudMasks:
         for name in names:
             assert paths
             stem, is_raster = PurePosixPath(name).stem, name.lower().endswith(RASTER_SUFFIXES)
-            own = [_footprint(paths, name)] if is_raster else list(read_polygons(paths.root / name, paths)[1])
+            own = [_footprint(paths, name)] if is_raster else list(read_polygons(paths.file(name), paths)[1])
             shapes += own
             self._masks += [
                 _Mask(name if is_raster else None, stem if stem in stems else None, date_in_path(name))
@@ -69,9 +69,9 @@ class CloudMasks:
         return sorted(self._tree.query(within, predicate="intersects").tolist())
 
 
-def masked_by_raster(root: Path, name: str, grid: Grid) -> np.ndarray:
+def masked_by_raster(paths: Paths, name: str, grid: Grid) -> np.ndarray:
     """Sentinel-2's and Landsat's masks are known by their names. In any other, whatever is not 0 is cloud."""
-    with reading(name), open_raster(Paths((name,), root), name) as mask:
+    with reading(name), open_raster(paths.beside(name), name) as mask:
         with WarpedVRT(mask, crs=grid.crs, transform=grid.transform, width=grid.width, height=grid.height) as warped:
             values = warped.read(1)
         if part_of(name) == "scl":

@@ -15,6 +15,7 @@ from ..core.errors import UnreadableSceneError
 from ..core.grid import UNOBSERVED_GREY, Grid, Pixels
 from .masks import inside
 from .pixels import read_rgb
+from .raster_files import gdal_settings
 from .scenes import OBLONG, ROUNDING, Scene, block_of
 
 GDAL_CACHE_BYTES = 256 * 2**20
@@ -57,9 +58,7 @@ class Mosaic:
         source = np.full((grid.height, grid.width), -1, np.int32)
         outline = grid.footprint()
         wanted = np.ones(source.shape, bool) if self.area is None else inside(self.area, grid, outline)
-        with rasterio.Env(
-            GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_ERROR_ON_LIBJPEG_WARNING=True, CPL_VSIL_GZIP_WRITE_PROPERTIES=False
-        ):
+        with gdal_settings(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_ERROR_ON_LIBJPEG_WARNING=True):
             for index in np.sort(self._tree.query(outline, predicate="intersects")).tolist():
                 if not wanted.any():
                     break

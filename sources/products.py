@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from ..core.errors import EarthtallyError, listed
+from ..core.remote import is_remote
 
 COLOURS = ("red", "green", "blue")
 BAND = r"b\d\d?a?|band_?\d\d?|red|green|blue|[rgb]$|nir\d*|swir\d*|coastal|rededge\d?"
@@ -93,9 +94,14 @@ def deliveries(root: Path, names: Sequence[str]) -> list[Delivery]:
         else:
             found.append(Delivery((name,)))
 
+    on_servers: dict[str, list[str]] = {}  # Their folders cannot be listed.
+    for name in filter(is_remote, names):
+        on_servers.setdefault(PurePosixPath(name).parent.as_posix(), []).append(name)
+
     @cache
     def masks_in(folder: str) -> dict[tuple[str, str] | None, str]:
         beside = [PurePosixPath(folder, name).as_posix() for name in _names_in(root / folder)]
+        beside += on_servers.get(folder, [])
         masks = [name for name in beside if re.fullmatch(MASK, part_of(name)) and not name.lower().endswith(METADATA)]
         return {_product_of(name): name for name in sorted(masks, key=_metres, reverse=True)}
 

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import rasterio
@@ -11,16 +12,20 @@ import shapely
 from affine import Affine
 from rasterio.dtypes import dtype_rev, typename_fwd
 from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
+from rasterio.session import DummySession
 
 from ..core.errors import EarthtallyError, UnreadableSceneError
 from ..core.grid import Grid
 from ..core.ground import WGS84
 from ..core.paths import Paths
+from ..core.remote import CONNECT_TIMEOUT_S, READ_TIMEOUT_S, RETRIES, buckets, is_remote
+from ..core.remote.servers import Servers
 from .archives import zip_names
 from .products import Delivery
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".asc", ".bil", ".png", ".jpg")
 SAME_GROUND = 0.9
+RETRY_DELAY_S = 0.5
 
 Raster = rasterio.DatasetReader
 
@@ -29,18 +34,37 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 warnings.filterwarnings("ignore", category=NodataShadowWarning)  # The alpha band is read apart.
 
 
+def gdal_settings(**others: Any) -> rasterio.Env:
+    """GDAL writes no notes beside a file, and forgets one on a server once it is closed, since it may change."""
+    return rasterio.Env(
+        session=DummySession(),  # GDAL finds credentials for itself.
+        CPL_VSIL_GZIP_WRITE_PROPERTIES=False,
+        CPL_VSIL_CURL_NON_CACHED="/vsicurl:/vsis3/:/vsigs/:/vsiaz/",
+        GDAL_HTTP_CONNECTTIMEOUT=CONNECT_TIMEOUT_S,
+        GDAL_HTTP_LOW_SPEED_LIMIT=1,
+        GDAL_HTTP_LOW_SPEED_TIME=READ_TIMEOUT_S,
+        GDAL_HTTP_MAX_RETRY=RETRIES,
+        GDAL_HTTP_RETRY_DELAY=RETRY_DELAY_S,
+        GDAL_HTTP_MERGE_CONSECUTIVE_RANGES=True,
+        **buckets.gdal_options(),
+        **others,
+    )
+
+
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Names the file in GDAL's errors, and keeps GDAL from writing notes beside it."""
+    """Names the file in GDAL's errors."""
     try:
-        with rasterio.Env(CPL_VSIL_GZIP_WRITE_PROPERTIES=False):
+        with gdal_settings():
             yield
     except RasterioError as error:
         raise UnreadableSceneError(name, error) from None
 
 
 def open_raster(paths: Paths, name: str) -> Raster:
-    path = paths.root / name
+    if is_remote(name) and (raster := _open_in_place(paths.servers, name)):
+        return raster
+    path = paths.file(name)
     dataset = f"/vsigzip/{path.as_posix()}" if path.suffix.lower() == ".gz" else path
     if path.suffix.lower() == ".zip":
         if not (inside := [each for each in zip_names(path) if each.lower().endswith(RASTER_SUFFIXES)]):
@@ -65,6 +89,21 @@ def open_raster(paths: Paths, name: str) -> Raster:
         if not variables:
             raise EarthtallyError(f"{name} holds no raster ({paths.key}).")
         return rasterio.open(variables[paths.choose(path, "variable", list(variables), list(variables))])
+
+
+def _open_in_place(servers: Servers, name: str) -> Raster | None:
+    """A tiled GeoTIFF is read by range. Anything else is quicker to download."""
+    if name.lower().endswith(".vrt"):
+        raise EarthtallyError(f"{name} is a list of other files. Name those, or keep a copy of it beside the study.")
+    file = servers.describe(name)
+    if not (file.has_ranges and file.file_name.lower().endswith((".tif", ".tiff"))):
+        return None
+    with reading(name), rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
+        raster = rasterio.open(servers.for_gdal(name))
+    if raster.profile["tiled"]:
+        return raster
+    raster.close()
+    return None
 
 
 def open_bands(paths: Paths, names: Sequence[str]) -> Raster:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -20,6 +20,7 @@ from .measurements import Span, Tile, gaps_are_zero, tiles_of
 from .raster_files import Raster
 
 WINDOW_VALUES = 2**20
+CLASS_WINDOW_PX = 4096
 DIGITS = 10
 NOISE_PIXELS = 1e-9
 OF_DENSITY = re.compile(r"_pd_|gpw.*density", re.IGNORECASE)
@@ -58,7 +59,7 @@ class _Reader:
 
     def read(self, tile: Tile, raster: Raster, rows: Span, columns: Span) -> np.ndarray:
         stored = tile.stored(raster, self.bands, rows, columns)
-        for band, values in zip(self.bands, stored, strict=True):
+        for band, values in zip(self.bands, stored, strict=True) if tile.is_plain else []:
             values[:] = blanked(values, self.fills.get((tile.name, band), []))
             self._extremes.setdefault((tile.name, band), set()).update(extremes(values).tolist())
         values = tile.in_units(stored, self.bands)
@@ -93,7 +94,8 @@ def band_names(paths: Paths) -> list[str]:
 
 def box_means(paths: Paths, bounds: np.ndarray) -> BoxSums:
     tiles = tiles_of(paths)
-    return _sums(_Reader(tiles), ground.boxes(bounds), gaps_are_zero(tiles))
+    side_m = np.min((bounds[:, 3] - bounds[:, 1]) * ground.metres_per_degree(bounds[:, 1])[1], initial=1e6).round()
+    return _sums(_Reader([tile.for_boxes(side_m) for tile in tiles]), ground.boxes(bounds), gaps_are_zero(tiles))
 
 
 def count_people(paths: Paths, shapes: np.ndarray) -> pl.DataFrame:
@@ -110,7 +112,7 @@ def count_people(paths: Paths, shapes: np.ndarray) -> pl.DataFrame:
 
 
 def population_tiles(paths: Paths) -> list[Tile]:
-    first, *_ = tiles = tiles_of(paths)
+    first, *_ = tiles = tiles_of(replace(paths, categorical=False))
     if len(first.bands) > 1:
         raise EarthtallyError(f"{paths.key} has several bands. Give a raster of one: people per pixel.")
     if OF_DENSITY.search(first.name.rpartition("/")[2]):
@@ -161,8 +163,10 @@ def _sums(reader: _Reader, shapes: np.ndarray, gaps_are_zero: bool, with_moments
     for tile in reader.tiles:
         outlines = tile.grid.shapes_to_pixels(parts)
         reaching = _reaching(tile.grid, outlines)
+        if not len(reaching):
+            continue
         with tile.opened() as raster:
-            for rows, columns, inside in _windows(tile.grid, outlines, reaching, bands):
+            for rows, columns, inside in _windows(tile, outlines, reaching):
                 values = reader.read(tile, raster, rows, columns)
                 overlap.read += np.isfinite(values).sum()
                 others = [other for other, reached in earlier if np.isin(inside, reached).any()]
@@ -212,7 +216,8 @@ def _leave_to_earlier(
             theirs, is_reached = reader.at(other, raster, *_centres(tile.grid, rows, columns))
         is_shared = np.isfinite(theirs) & np.isfinite(values)
         overlap.shared += is_shared.sum()
-        if differing := (is_shared & ~np.isclose(theirs, values, rtol=1e-3, atol=0)).sum():
+        is_comparable = tile.is_plain or tile.grid.crs == other.grid.crs  # Each UTM zone's are worked out apart.
+        if is_comparable and (differing := (is_shared & ~np.isclose(theirs, values, rtol=1e-3, atol=0)).sum()):
             overlap.differing += differing
             overlap.tiles = other.name, tile.name
         values[is_shared] = np.nan
@@ -228,13 +233,11 @@ def _reaching(grid: Grid, outlines: np.ndarray) -> np.ndarray:
     return np.flatnonzero(is_finite & (right > 0) & (left < grid.width) & (bottom > 0) & (top < grid.height))
 
 
-def _windows(
-    grid: Grid, outlines: np.ndarray, reaching: np.ndarray, bands: int
-) -> Iterator[tuple[Span, Span, np.ndarray]]:
+def _windows(tile: Tile, outlines: np.ndarray, reaching: np.ndarray) -> Iterator[tuple[Span, Span, np.ndarray]]:
     """Windows of bounded size that together hold the outlines, each with those that touch it."""
-    if not len(reaching):
-        return
-    side = max(1, int((WINDOW_VALUES / bands) ** 0.5))
+    grid, side = tile.grid, max(1, int((WINDOW_VALUES / len(tile.bands)) ** 0.5))
+    if tile.classes:
+        side = min(side, CLASS_WINDOW_PX // tile.step)
     bounds = shapely.bounds(outlines[reaching])
     first = np.floor(bounds[:, :2]).clip(0).astype(int)
     last = np.minimum(np.ceil(bounds[:, 2:]), [grid.width, grid.height]).astype(int)

@@ -8,7 +8,7 @@ import polars as pl
 import shapely
 from affine import Affine
 
-from ..core.errors import EarthtallyError, UnreadableSceneError, listed
+from ..core.errors import EarthtallyError, UnreachableError, UnreadableSceneError, listed
 from ..core.grid import Grid
 from ..core.paths import Paths, date_in_path
 from ..core.progress import track
@@ -117,7 +117,7 @@ def _describe(files: SceneFiles, delivery: Delivery, clouds: CloudMasks) -> list
         row = {"scene": part.name, "content_hash": content, "date": date_in_path(part.name)}
         try:
             rows.append(row | _row(describe_scene(files.paths, part, files.bands, f"{files.section}.bands", clouds)))
-        except UnreadableSceneError as error:
+        except (UnreadableSceneError, UnreachableError) as error:
             rows.append(row | {"error": str(error)})
     if not any("error" in row for row in rows):
         _described[key] = rows

@@ -17,6 +17,7 @@ from .codes import fills_among
 from .masks import CloudMasks, inside, masked_by_raster
 from .products import EXTRA, MASK, Delivery, part_of
 from .raster_files import Raster, grid_of, open_bands, reading
+from .stac import ItemFiles
 
 STRETCH_PERCENTILES = (0.5, 99.5)
 THUMBNAIL_PX = 1024
@@ -67,7 +68,7 @@ class Scene:
 
     def masked(self, grid: Grid) -> np.ndarray:
         """Where its mask files show cloud."""
-        return np.any([masked_by_raster(self.paths.root, name, grid) for name in self.mask_files], axis=0)
+        return np.any([masked_by_raster(self.paths, name, grid) for name in self.mask_files], axis=0)
 
 
 def describe_scene(
@@ -96,6 +97,8 @@ def describe_scene(
         scene = Scene(paths, name, grid, chosen, origin, date_in_path(name), band_files, masks, alpha)
         if raster.dtypes[scene.indexes[0] - 1] == "uint8":
             return replace(scene, fills=tuple(paths.missing_in() or ()))
+        if isinstance(paths, ItemFiles) and (stretch := paths.stretch(band_files)):
+            return replace(scene, stretch=stretch)
         return _measured(scene, raster, clouds)
 
 

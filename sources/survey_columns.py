@@ -1,7 +1,6 @@
 """A survey's own columns by cluster, for SQL. No household's answer enters the lake."""
 
 from collections import Counter
-from dataclasses import replace
 
 import polars as pl
 
@@ -23,7 +22,7 @@ def read_survey_columns(survey: Survey) -> pl.DataFrame:
 
 
 def _read_file(survey: Survey, name: str) -> Table:
-    file, needed = replace(survey.table, patterns=(name,)), needed_columns(survey)
+    file, needed = survey.table.only(name), needed_columns(survey)
     header = Table.read(file, Wanted(needed, lambda _: False)).contents.header
     if len(header) > MAX_COLUMNS:
         warn_once(f"survey_columns keeps only the first {MAX_COLUMNS} columns of {survey.key('table')}")

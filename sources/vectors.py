@@ -42,7 +42,7 @@ class Layer:
         return self.kind is not None
 
     def fields(self) -> list[str]:
-        with _naming(self.path):
+        with naming(self.path.name):
             return list(pyogrio.read_info(self.dataset, layer=self.name)["fields"])
 
     def holds(self, dimensions: int) -> bool:
@@ -53,25 +53,24 @@ class Layer:
         return dimensions in shapely.get_dimensions(self.read()[1])
 
     def read(self) -> Features:
-        with _naming(self.path):
+        with naming(self.path.name):
             meta, table = pyogrio.read_arrow(self.dataset, layer=self.name)
             table = table.rename_columns(_column_names(table))
             if not self.has_geometry:
-                return _attributes(table), np.full(len(table), None)
+                return attributes_of(table), np.full(len(table), None)
             column = meta["geometry_name"] or "wkb_geometry"
             try:
                 shapes = shapely.from_wkb(table[column].to_numpy(zero_copy_only=False), on_invalid="fix")
             except NotImplementedError:  # Curves, which only pyogrio's slower reader has GDAL draw as lines.
                 shapes = shapely.from_wkb(pyogrio.raw.read(self.dataset, layer=self.name, columns=[])[2])
         shapes = shapely.force_2d(shapes)
-        if meta["crs"] and meta["crs"] != ground.WGS84:
-            to_degrees = ground.transformer(meta["crs"], ground.WGS84).transform
-            shapes = shapely.transform(shapes, lambda points: np.column_stack(to_degrees(*points.T)))
+        if meta["crs"]:
+            shapes = shapely.transform(shapes, lambda points: ground.in_degrees(points, meta["crs"]))
         if (np.abs(shapely.get_coordinates(shapes)) > [360, 90]).any():
             raise EarthtallyError(
                 f"{self.path.name} has coordinates that are not degrees. Its CRS (.prj) is missing or wrong."
             )
-        return _attributes(table.drop_columns([column])), np.asarray(shapes)
+        return attributes_of(table.drop_columns([column])), np.asarray(shapes)
 
 
 def list_layers(path: Path) -> list[Layer]:
@@ -86,7 +85,7 @@ def list_layers(path: Path) -> list[Layer]:
         datasets = {"": f"/vsigzip/{path.as_posix()}"}
     layers: list[tuple[str, Layer]] = []
     for member, dataset in datasets.items():
-        with _naming(path):
+        with naming(path.name):
             try:
                 found = pyogrio.list_layers(dataset)
             except DataSourceError:
@@ -142,7 +141,7 @@ def read_area(paths: Paths | None) -> shapely.Geometry | None:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(name: str) -> Iterator[None]:
     try:
         yield
     except (
@@ -152,7 +151,7 @@ def _naming(path: Path) -> Iterator[None]:
         pa.ArrowException,
         shapely.errors.GEOSException,
     ) as error:
-        raise EarthtallyError(f"{path.name} cannot be read as a vector file: {error}") from None
+        raise EarthtallyError(f"{name} cannot be read as a vector file: {error}") from None
 
 
 def _column_names(table: pa.Table) -> list[str]:
@@ -166,7 +165,7 @@ def _column_names(table: pa.Table) -> list[str]:
     return decode_all(names)
 
 
-def _attributes(table: pa.Table) -> pl.DataFrame:
+def attributes_of(table: pa.Table) -> pl.DataFrame:
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_dictionary(column.type):

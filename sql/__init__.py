@@ -1,4 +1,4 @@
-"""SQL as files: `views/` for analysts, and `transforms/` for the joins that assets run."""
+"""SQL as files: `views/` for analysts, `transforms/` for the joins that assets run, and `parts/` of both."""
 
 import re
 from dataclasses import dataclass
@@ -21,14 +21,21 @@ class View:
 
 
 def transform(name: str) -> str:
-    return (FOLDER / "transforms" / f"{name}.sql").read_text(encoding="utf-8")
+    return _read(FOLDER / "transforms" / f"{name}.sql")
+
+
+def _read(file: Path) -> str:
+    """`{name}` stands for one of `parts/`."""
+    return re.sub(
+        r"\{(\w+)\}", lambda part: _read(FOLDER / "parts" / f"{part[1]}.sql").strip(), file.read_text("utf-8")
+    )
 
 
 def views() -> list[View]:
     """A view's file opens with comments: its description, then a `column: description` line for each new column."""
     found = []
     for path in sorted(FOLDER.glob("views/*.sql")):
-        query = path.read_text(encoding="utf-8")
+        query = _read(path)
         description, *columns = re.findall(r"^-- (.*)$", query, re.MULTILINE)
         found.append(View(path.stem, description, dict(line.split(": ", 1) for line in columns), query))
     return found

@@ -27,7 +27,7 @@ from .marker import FORMAT_VERSION, Marker, Owner, read_marker, require_empty
 from .migrations import WIDENED, add_new_columns
 from .model_store import ModelStore
 from .schema import PLAIN_GEOMETRY, Table
-from .stamps import Stamp, digest, digest_of_rows, read_stamp, write_stamped
+from .stamps import Stamp, digest, digest_of_rows, read_stamp, write_stamped, write_stamped_batches
 from .tables import TABLES, WITH_WEIGHTS
 from .tables.lake import REPORT
 
@@ -38,6 +38,8 @@ class Attempts:
     count: int
     error: str | None
     """None while the last attempt runs, or if it was killed."""
+    retry_at: float | None = None
+    """Set where the work reads from a server, whose outage may pass."""
 
 
 class Lake:
@@ -159,6 +161,12 @@ class Lake:
             for table, frame in reversed(list(rows.items())):
                 draft = renames.enter_context(atomic_write(self.path(table, stamp.key), replace=replace_when_unread))
                 write_stamped(table.as_stored(frame.to_arrow()), draft, stamp)
+
+    def write_batches(self, table: Table, batches: Iterable[pl.DataFrame], key: str, inputs: dict[str, str]) -> None:
+        """For a partition that is too large to hold."""
+        with atomic_write(self.path(table, key), replace=replace_when_unread) as draft:
+            rows = (table.as_stored(batch.to_arrow()) for batch in batches)
+            write_stamped_batches(rows, table.stored_schema, draft, Stamp(inputs, "", key, VERSION))
 
     def restamp(self, tables: Sequence[Table], key: str, inputs: Mapping[str, str | None]) -> None:
         """Change part of what a partition says that it was made from, where None drops an input. Its rows stay."""

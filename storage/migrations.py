@@ -16,7 +16,7 @@ from .tables.lake import PARTITIONS, SCENES
 WIDENED = [SCENES, PATCHES, SITE_EVENTS, PARTITIONS]
 WIDENED += [detection.DETECTOR_SCORES, detection.DETECTIONS, detection.COVERAGE]
 WIDENED += [poverty.SURVEYED_CLUSTERS, poverty.CLUSTERS, poverty.BASELINE_PREDICTIONS, poverty.LOOCV_PREDICTIONS]
-WIDENED += [poverty.POVERTY_SCORES, poverty.POVERTY_MAP, poverty.POVERTY_AREAS]
+WIDENED += [poverty.POVERTY_SCORES, poverty.POVERTY_MAP, poverty.POVERTY_AREAS, poverty.CLUSTER_FEATURES]
 # Format 1 scanned all ground.
 KNOWN = {
     detection.DETECTIONS: {"weight": 1.0, "chance": 1.0},

@@ -6,8 +6,8 @@ DuckDB checks nothing as it reads, so a partly zeroed file can give wrong number
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -73,6 +73,29 @@ def write_stamped(rows: pa.Table, path: Path, stamp: Stamp) -> None:
         writer.write_table(rows, row_group_size=ROWS_PER_GROUP)
         writer.add_key_value_metadata(stamp.footer())
     fill_in_checksum(path)
+
+
+def write_stamped_batches(batches: Iterable[pa.Table], schema: pa.Schema, path: Path, stamp: Stamp) -> None:
+    """The stamp's `content` is worked out on the way."""
+    texts: Any = [field.name for field in schema if field.type == pa.string()]
+    digests = []
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=texts) as writer:
+        for rows in _in_groups(batches, schema):
+            writer.write_table(rows)
+            digests.append(digest_of_rows([rows]))
+        writer.add_key_value_metadata(replace(stamp, content=digest(digests)).footer())
+    fill_in_checksum(path)
+
+
+def _in_groups(batches: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Of one size, so that the same rows give the same digest however they came."""
+    waiting = schema.empty_table()
+    for batch in batches:
+        waiting = pa.concat_tables([waiting, batch])
+        while len(waiting) >= ROWS_PER_GROUP:
+            yield waiting.slice(0, ROWS_PER_GROUP)
+            waiting = waiting.slice(ROWS_PER_GROUP)
+    yield waiting
 
 
 def fill_in_checksum(path: Path) -> None:

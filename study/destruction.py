@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ..core.paths import Paths
 from .damage_scales import SCALES, Damage
+from .imagery import Stac, check_catalogue
 from .section import Bands, Named, OneOrMore, Positive, Section, file_or_table
 
 
@@ -43,6 +44,8 @@ class Site(Named):
 
     images: Paths | None = None
     """Scenes, each dated by its path (2017-05-08 or 20170508). Without them only the labels load."""
+    stac: Stac | None = None
+    """A catalogue to search over `area`, in place of `images`."""
     bands: Bands | None = None
     """The red, green and blue bands, counted from 1, where the files do not say."""
     baseline: datetime.date | None = None
@@ -60,9 +63,14 @@ class Site(Named):
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:
-        if not (self.images or self.damage):
-            raise ValueError('needs "images" or "damage"')
+        if not (self.is_imaged or self.damage):
+            raise ValueError('needs "images", "stac" or "damage"')
+        check_catalogue(self.stac, self.images, "images", self.area)
         return self
+
+    @property
+    def is_imaged(self) -> bool:
+        return bool(self.images or self.stac)
 
 
 class Destruction(Section):

@@ -10,6 +10,7 @@ from pydantic import PrivateAttr, ValidationError
 
 from ..core.errors import EarthtallyError, suggest
 from ..core.paths import Paths
+from ..core.remote.servers import Servers
 from ..core.text import decode
 from .destruction import Destruction, Site
 from .detection import Detector
@@ -34,6 +35,11 @@ class Study(Section):
     schedule: Schedule = Schedule()
     sql: Sql = Sql()
     _file: Path = PrivateAttr()
+    _servers: Servers = PrivateAttr(default_factory=Servers)
+
+    @property
+    def servers(self) -> Servers:
+        return self._servers
 
     @property
     def file(self) -> Path:
@@ -48,7 +54,7 @@ class Study(Section):
 
     @property
     def imaged_sites(self) -> list[Site]:
-        return [site for site in self.sites.values() if site.images]
+        return [site for site in self.sites.values() if site.is_imaged]
 
     def detectors_of(self, imagery: str | None) -> list[Detector]:
         if imagery is None:
@@ -68,7 +74,7 @@ def load_study(file: Path) -> Study:
     study._file = file
     for key, name, value in walk(study):
         if isinstance(value, Paths):
-            value.root, value.key = file.parent, key
+            value.place(file.parent, key, study.servers)
         elif isinstance(value, Section):
             value.place(key, name)
     _check_references(study)
@@ -130,7 +136,7 @@ def _keys_at(path: list[str]) -> list[str]:
         if getattr(annotation, "__origin__", None) is dict:
             next(parts, None)
         section = section_within(annotation) or section
-    return list(section.model_fields)
+    return [field.alias or name for name, field in section.model_fields.items()]
 
 
 def _check_references(study: Study) -> None:
@@ -156,7 +162,7 @@ def _check_references(study: Study) -> None:
                 raise EarthtallyError(
                     f'{study.file.name}: the detector "{detector.name}" must scan {survey.key("map.imagery")} too.'
                 )
-        if not (study.detectors_of(survey.imagery) or survey.columns or survey.rasters):
+        if not (study.detectors_of(survey.imagery) or survey.columns or survey.objects or survey.rasters):
             raise EarthtallyError(
                 f"{study.file.name}: {survey.key()} has no features, as no detector scans its imagery."
             )

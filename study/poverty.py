@@ -46,6 +46,13 @@ class Points(Section):
     """The column of people."""
 
 
+class ObjectFiles(Section):
+    file: Paths
+    """Google's, Microsoft's or Overture's buildings as downloaded, an OpenStreetMap extract, or any vector file."""
+    area: Paths | None = None
+    """Polygons. Only what lies within 25 km of their bounds is read."""
+
+
 class Map(Section):
     area: Paths | None = None
     """Polygons to cover with boxes, or to gather `points` in."""
@@ -102,10 +109,12 @@ class Survey(Named):
     """The imagery whose detections become features."""
     columns: dict[str, OneOrMore[str]] = {}
     """Feature sets from the survey's own columns, as `{ SET = [patterns] }`."""
+    objects: dict[str, Annotated[ObjectFiles, BeforeValidator(file_or_table)]] = {}
+    """Feature sets from building footprints, roads and places, as `{ SET = files }`."""
     rasters: dict[str, Paths] = {}
-    """Feature sets from rasters, as `{ SET = file }`: each band's mean over the box."""
+    """Feature sets from rasters, as `{ SET = file }`: each band's mean over the box, or each class's share of it."""
     min_score: Annotated[float, Field(ge=0.05, le=1)] | None = None
-    """The lowest detection score that counts. By default, the detector's own `min_score`."""
+    """The lowest score that counts. By default, the detector's own `min_score`, and 0.5 for a footprint."""
     models: OneOrMore[Model] = ["spatial", "gbdt", "ridge", "lasso", "linear"]
     """The regressions to fit. The headline is `spatial`, else `gbdt`, else the first."""
     hold_out: str | None = None
@@ -121,9 +130,9 @@ class Survey(Named):
 
     @model_validator(mode="after")
     def _has_features(self) -> Self:
-        sets = [*self.columns, *self.rasters]
+        sets = [*self.columns, *self.objects, *self.rasters]
         if not (sets or self.imagery):
-            raise ValueError('needs features: set "imagery", "columns" or "rasters"')
+            raise ValueError('needs features: set "objects", "rasters", "imagery" or "columns"')
         if len(set(sets)) < len(sets) or "combined" in sets:
             raise ValueError('needs a different name for each feature set, and none may be "combined"')
         if {"rgb_cnn", "transfer"} & set(self.baselines) and not self.imagery:
@@ -144,8 +153,8 @@ class Survey(Named):
     def _can_be_mapped(self) -> Self:
         if not self.map:
             return self
-        if not (self.rasters or self.imagery or self.map.points):
-            raise ValueError('has a map, which needs "imagery" or "rasters": columns exist only where the survey went')
+        if not (self.objects or self.rasters or self.imagery or self.map.points):
+            raise ValueError('has a map, which needs "objects", "rasters" or "imagery": columns are not mapped')
         if strangers := self.map.rasters.keys() - self.rasters.keys():
             raise ValueError(f'has "{min(strangers)}" in "map.rasters", but no raster of that name to learn from')
         if self.map.imagery and not self.imagery:

@@ -5,10 +5,25 @@ import shutil
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from servers import Server
 from support import cli, query
+
+from earthtally.core.remote import web
+from earthtally.sources import raster_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves the folder `served` on loopback. Downloads go to a folder of the test's own."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(web, "BACKOFF_S", 0)
+    monkeypatch.setattr(raster_files, "RETRY_DELAY_S", 0.01)
+    web._session.cache_clear()
+    with Server(tmp_path / "served") as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from typing import Annotated
 import polars as pl
 import shapely
 
+from ...core.paths import Paths
 from ...planner.inputs import Rows, Value
 from ...planner.steps import Partition, Partitioning, Select, Upstream, each
 from ...sources.mosaic import Mosaic
@@ -23,7 +24,7 @@ PATCH_COLUMNS = [name for name in PATCHES.schema.names if name != "geometry"]
 
 
 def is_imaged(site: Site) -> bool:
-    return site.images is not None
+    return site.is_imaged
 
 
 def the_model(_: object, plan: StudyPlan) -> Destruction:
@@ -40,7 +41,7 @@ def patch_rows(keys: Select | None = None) -> Rows:
 
 EACH_SITE = Partitioning[Site]("sites", each("site", lambda study: study.sites.values()))
 ONE_MODEL = Partitioning[Destruction]("", _one_model)
-SITE_SCENES = Upstream(SCENES, lambda site, _: [scenes_key(site)] if site.images else [])
+SITE_SCENES = Upstream(SCENES, lambda site, _: [scenes_key(site)] if site.is_imaged else [])
 
 Patches = Annotated[pl.DataFrame, patch_rows()]
 SnapDays = Annotated[int, Value("snap_days", lambda _, plan: plan.study.destruction.snap_days)]
@@ -63,13 +64,13 @@ def site_dates(site: Site, plan: StudyPlan) -> SiteDates:
 class SiteImage:
     """The scenes of a site on one date, or at its baseline."""
 
-    site: Site
+    files: Paths
     rows: pl.DataFrame
     clouds: Clouds
     fingerprint: tuple[object, ...]
 
     def mosaic(self) -> Mosaic:
-        return Mosaic(open_scenes(self.rows, files_of(self.site)), masks=self.clouds)
+        return Mosaic(open_scenes(self.rows, self.files), masks=self.clouds)
 
 
 def image_on(site: Site, date: datetime.date | None, plan: StudyPlan) -> SiteImage:
@@ -83,6 +84,6 @@ def image_on(site: Site, date: datetime.date | None, plan: StudyPlan) -> SiteIma
         scenes = fingerprint_scenes(site, names, plan.study.destruction.pixel_m, plan)
         contents = [content for _, content in scenes.files]
         outlines = [shapely.to_wkb(cloud, hex=True) for cloud in clouds.values()]
-        return SiteImage(site, rows, clouds, (contents, site.bands, outlines, *scenes.readings))
+        return SiteImage(files_of(site, plan), rows, clouds, (contents, site.bands, outlines, *scenes.readings))
 
     return plan.once(("image", site.name, date), select)

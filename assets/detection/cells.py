@@ -19,7 +19,7 @@ from ...study.file import Study
 from ...study.imagery import Imagery
 from ..common import StudyPlan, per_plan
 from ..imagery.ground import Clouds, area_of, footprints, limits_near, wanted_ground
-from ..imagery.scenes import fingerprint_scenes, last_scene_index, scene_index
+from ..imagery.scenes import files_of, fingerprint_scenes, last_scene_index, scene_index
 from ..poverty.surveys import check_survey_ground, survey_cells
 
 # A file that has never been readable could lie anywhere. It fails this stand-in cell, which every survey waits for.
@@ -102,7 +102,9 @@ def pixels_of_cell(cell: Cell, plan: StudyPlan) -> Selection[Mosaic]:
     }
 
     def load() -> Mosaic:
-        return Mosaic(open_scenes(scene_index(imagery, plan)[rows], imagery.files, imagery.date), area, clouds)
+        return Mosaic(
+            open_scenes(scene_index(imagery, plan)[rows], files_of(imagery, plan), imagery.date), area, clouds
+        )
 
     return Selection(fingerprint, load)
 

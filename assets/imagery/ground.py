@@ -14,7 +14,7 @@ from ...sources.scene_index import open_scenes
 from ...sources.vectors import read_area
 from ...study.imagery import Imagery
 from ..common import StudyPlan, per_plan
-from .scenes import Source, last_scene_index, scene_index
+from .scenes import Source, files_of, last_scene_index, scene_index
 
 Clouds = dict[str, shapely.Geometry]
 """The cloud over each scene, by name."""
@@ -62,4 +62,4 @@ def mosaic_near(imagery: Imagery, shapes: np.ndarray, plan: StudyPlan) -> Mosaic
     touching = np.unique(shapely.STRtree(footprints(imagery, plan)).query(shapes, predicate="intersects")[1])
     rows = scene_index(imagery, plan)[touching].filter(pl.col("error").is_null())
     area, clouds = limits_near(imagery, rows["scene"].to_list(), shapely.union_all(shapes), plan)
-    return Mosaic(open_scenes(rows, imagery.files, imagery.date), area, clouds)
+    return Mosaic(open_scenes(rows, files_of(imagery, plan), imagery.date), area, clouds)

@@ -14,6 +14,7 @@ from ...planner.steps import Partition, Partitioning, WarningCheck, step
 from ...sources.products import deliveries
 from ...sources.scene_index import LastIndex, SceneFiles, how_it_is_read, index_scenes, readable_again, unusual_scenes
 from ...sources.scenes import Scene, is_averaged_unevenly
+from ...sources.stac import ItemFiles
 from ...storage.stamps import digest
 from ...storage.tables.lake import SCENES
 from ...study.destruction import Site
@@ -37,7 +38,11 @@ def scenes_key(source: Source) -> str:
     return _partition(source).key
 
 
-def files_of(source: Source) -> Paths:
+@per_plan
+def files_of(source: Source, _: StudyPlan) -> Paths:
+    if source.stac:
+        assert source.area
+        return ItemFiles.search(source.stac, source.area)
     paths = source.files if isinstance(source, Imagery) else source.images
     assert paths
     return paths
@@ -45,7 +50,7 @@ def files_of(source: Source) -> Paths:
 
 @per_plan
 def _scene_files(source: Source, plan: StudyPlan) -> SceneFiles:
-    paths, hashes = files_of(source), {}
+    paths, hashes = files_of(source, plan), {}
     found = deliveries(paths.root, paths.names())
     each_file = iter(plan.hashes.of_all([name for delivery in found for name in delivery.files]))
     for delivery in found:
@@ -158,4 +163,4 @@ def _averaged_unevenly(index: pl.DataFrame, pixel_m: float) -> set[str]:
 @per_plan
 def _exceptions(source: Source, plan: StudyPlan) -> tuple[dict[str, Scene], set[str]]:
     index = scene_index(source, plan)
-    return unusual_scenes(index, files_of(source)), set(index.filter(pl.col("error").is_not_null())["scene"])
+    return unusual_scenes(index, files_of(source, plan)), set(index.filter(pl.col("error").is_not_null())["scene"])

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import polars as pl
 
-from ...models.poverty.box_features import Boxes
+from ...models.poverty.box_features import INTERVALS, Boxes
 from ...models.poverty.feature_sets import FeatureSources, Headline, leading_model
 from ...models.poverty.features import Features
 from ...models.poverty.training import TrainingData
@@ -16,6 +16,7 @@ from ...storage.tables.poverty import CLUSTER_FEATURES, CLUSTER_SURROUNDINGS, CL
 from ...study.poverty import Survey
 from ..common import StudyPlan
 from .ground import SURVEY_SCENES, ObjectsNearClusters, Sources, feature_sources, ground_sets, surroundings
+from .objects import Mapped
 from .surveys import EACH_SURVEY, ParsedSurvey
 
 
@@ -39,17 +40,22 @@ def cluster_features(
     clusters: Annotated[pl.DataFrame, Rows(SURVEYED_CLUSTERS)],
     sources: Sources,
     objects: ObjectsNearClusters,
+    mapped: Mapped,
     own_columns: Annotated[pl.DataFrame | None, Parsed(_own_columns, when=lambda survey: survey.columns)],
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Every feature of the box around each cluster, and which clusters can be used."""
     boxes = Boxes.around(clusters, survey.box_km)
-    sets = ground_sets(boxes, objects, survey.min_score, survey.rasters)
+    sets = ground_sets(boxes, survey, objects, mapped, survey.rasters)
     if own_columns is not None:
         sets |= {name: Features.from_rows(own_columns.filter(feature_set=name), boxes.ids) for name in sources.columns}
 
     clusters = sources.exclude_lacking(clusters, sets)
     require_usable(clusters, survey, _advice(survey, sources, sets))
-    return clusters, _long(sources.with_combined(sets))
+    intervals = [source.intervals(boxes, survey.min_score or source.min_score) for source in objects]
+    intervals = pl.concat([pl.DataFrame(schema=INTERVALS), *intervals])
+    return clusters, _long(sources.with_combined(sets)).join(
+        intervals, ["feature_set", "cluster_id", "feature"], "left"
+    )
 
 
 @step(CLUSTER_SURROUNDINGS, over=EACH_SURVEY, when=lambda survey: survey.rasters)

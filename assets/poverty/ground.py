@@ -12,6 +12,7 @@ from ...core.paths import Paths
 from ...models.poverty.box_features import Boxes, ObjectSource
 from ...models.poverty.feature_sets import FeatureSources
 from ...models.poverty.features import SCALES, Features, observed
+from ...models.poverty.settlement import MappedObjects
 from ...planner.inputs import From, Rows, Stored, Value
 from ...planner.steps import Upstream, safe_name
 from ...sources.rasters import box_means
@@ -28,7 +29,7 @@ from .surveys import cluster_cells, map_cells
 
 def feature_sources(survey: Survey, plan: StudyPlan) -> FeatureSources:
     detectors = [detector.name for detector in plan.study.detectors_of(survey.imagery)]
-    return FeatureSources(detectors, list(survey.columns), list(survey.rasters))
+    return FeatureSources(detectors, list(survey.columns), list(survey.rasters), list(survey.objects))
 
 
 def _scene_keys(survey: Survey, plan: StudyPlan) -> list[str]:
@@ -62,20 +63,15 @@ def _objects_in(cells: Callable[[Survey, StudyPlan], set[str]], imagery_of: Call
         sources = []
         for name, classes, parents in detectors.select("detector", "class_names", "parent_classes").rows():
             min_score = scores.filter(detector=name)["min_score"][0]
-            outlines = searched.where(detector=name).read(["geometry"])["geometry"].drop_nulls().to_numpy()
-            sums = partial(_sum_in_boxes, found.where(detector=name))
-            sources.append(
-                ObjectSource(name, classes, parents, min_score, np.asarray(shapely.from_wkb(outlines)), sums)
-            )
+            own, cells = found.where(detector=name), searched.where(detector=name).read(["geometry", "scan", "chance"])
+            outlines = np.asarray(shapely.from_wkb(cells["geometry"].drop_nulls().to_numpy()))
+            share = cells.filter(scan="sampled")["chance"].min()
+            bounds = partial(own.in_boxes, "sampled_counts_in_boxes", share=share) if share else None
+            sums = partial(own.in_boxes, "objects_in_boxes")
+            sources.append(ObjectSource(name, classes, parents, min_score, outlines, sums, bounds))
         return sources
 
     return From(objects)
-
-
-def _sum_in_boxes(found: StoredRows, bounds: np.ndarray, min_score: float) -> pl.DataFrame:
-    boxes = pl.DataFrame(bounds, ["west", "south", "east", "north"], orient="row").with_row_index("box")
-    longest_side = float((bounds[:, 2:] - bounds[:, :2]).max())
-    return found.transform("objects_in_boxes", {"boxes": boxes}, min_score=min_score, step=longest_side * 1.001)
 
 
 SURVEY_SCENES = Upstream(SCENES, _scene_keys)
@@ -86,13 +82,14 @@ ObjectsOnMap = Annotated[list[ObjectSource], _objects_in(map_cells, lambda surve
 
 
 def ground_sets(
-    boxes: Boxes, objects: list[ObjectSource], min_score: float | None, rasters: dict[str, Paths]
+    boxes: Boxes, survey: Survey, objects: list[ObjectSource], mapped: list[MappedObjects], rasters: dict[str, Paths]
 ) -> dict[str, Features]:
-    """The feature sets that exist anywhere: each detector's, then each raster's."""
+    """The feature sets that exist anywhere: each detector's, those of mapped objects, and each raster's."""
     sets: dict[str, Features] = {}
     for source in objects:
-        (at_threshold,) = source.sets(boxes, [min_score or source.min_score])
+        (at_threshold,) = source.sets(boxes, [survey.min_score or source.min_score])
         sets |= at_threshold
+    sets |= {each.name: each.features(boxes, survey.box_km) for each in mapped}
     for name, files in rasters.items():
         means = box_means(files, boxes.bounds)
         sets[name] = observed(boxes.ids, means.bands, means.mean, means.coverage)

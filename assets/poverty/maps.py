@@ -25,6 +25,7 @@ from ...study.poverty import Survey
 from ..common import StudyPlan
 from .cluster_features import PovertyLine, Surroundings, Training, headline_of
 from .ground import MAP_SCENES, ObjectsOnMap, Sources, ground_sets, surroundings
+from .objects import Mapped
 from .surveys import EACH_SURVEY, Households, map_boxes
 
 
@@ -61,6 +62,7 @@ def poverty_map(
     headline: Annotated[Headline, Value("headline", headline_of)],
     sources: Sources,
     objects: ObjectsOnMap,
+    mapped_objects: Mapped,
     points: Annotated[PointsFile | None, Parsed(_points, when=lambda survey: survey.map.points)],
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A prediction for each box of the map, and an estimate for each named area."""
@@ -69,7 +71,7 @@ def poverty_map(
     layout = lay_out_points(points.rows, points.areas) if points else _lay_out_boxes(survey)
     windows, rasters = layout.windows(survey.box_km), _rasters(survey)
 
-    sets, around = ground_sets(windows, objects, survey.min_score, rasters), surroundings(windows, rasters)
+    sets, around = ground_sets(windows, survey, objects, mapped_objects, rasters), surroundings(windows, rasters)
     for name in survey.map.rasters:
         if len(bands := training.sets[name].names) == 1:  # A lone band may have another name in another year.
             sets[name] = replace(sets[name], names=bands)

@@ -34,7 +34,7 @@ def _distinct_upright(ranked: np.ndarray) -> np.ndarray:
     strips, by_strip = torch.from_numpy(ranked[:, Y] // STRIP_PX).sort(stable=True)
     sizes = strips.unique_consecutive(return_counts=True)[1].tolist()
     parts = zip(by_strip.split(sizes), edges[by_strip].split(sizes), merit[by_strip].split(sizes), strict=True)
-    thinned = torch.cat([by_strip[:0], *(rows[nms(*strip, SAME_OBJECT_IOU)] for rows, *strip in parts)])
+    thinned = torch.cat([by_strip[:0], *(rows[nms(own, rank, SAME_OBJECT_IOU)] for rows, own, rank in parts)])
     return thinned[nms(edges[thinned], merit[thinned], SAME_OBJECT_IOU)].numpy()
 
 

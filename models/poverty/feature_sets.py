@@ -17,11 +17,12 @@ class FeatureSources:
     detectors: list[str]
     columns: list[str]
     rasters: list[str]
+    objects: list[str]
 
     @property
     def main_sets(self) -> list[str]:
         """One set from each source."""
-        return [*(ObjectSet(detector).name for detector in self.detectors), *self.columns, *self.rasters]
+        return [*(ObjectSet(detector).name for detector in self.detectors), *self.columns, *self.objects, *self.rasters]
 
     @property
     def possible_sets(self) -> list[str]:

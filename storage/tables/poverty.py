@@ -39,11 +39,13 @@ CLUSTERS = Table(
 
 CLUSTER_FEATURES = Table(
     "cluster_features",
-    "What lies in the box around each cluster: objects under four weightings, raster means and survey columns.",
+    "What lies in the box around each cluster: detections, mapped objects, rasters and survey columns.",
     [SURVEY, FEATURE_SET, CLUSTER, FEATURE],
     [
         number("value", "The feature. Objects are scaled up to the whole box. NULL if under half was observed."),
         number("coverage", "The share of the box that was observed. NULL for survey columns."),
+        number("low", "For a count from sampled imagery, the lower end of its 90% interval. Else NULL."),
+        number("high", "Its upper end."),
     ],
 )
 

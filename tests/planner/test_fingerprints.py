@@ -14,6 +14,7 @@ from support import all_rows, build, column_study, edit, hamlet_study, plan_of, 
 from earthtally.assets.poverty.cluster_features import cluster_features
 from earthtally.assets.registry import STEPS
 from earthtally.core.errors import EarthtallyError, UnreadableSceneError
+from earthtally.core.remote.servers import Servers
 from earthtally.core.sidecars import Parts
 from earthtally.planner.hashes import FileHashes
 from earthtally.planner.steps import step
@@ -91,7 +92,7 @@ def vrt(file, source):
 
 def test_a_vrt_changes_with_its_source_on_a_server_or_in_an_archive(tmp_path):
     def hashed():
-        return FileHashes(tmp_path, tmp_path / "cache.json", lambda: None).of("a.vrt")
+        return FileHashes(tmp_path, Servers(), tmp_path / "cache.json", lambda: None).of("a.vrt")
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
