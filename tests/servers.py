@@ -38,8 +38,8 @@ class Server:
         self._process.communicate()
 
     def set(self, **settings):
-        """`status` (with `times`), `cut_after`, `delay` and `no_ranges` apply to paths that hold `only`. `token` is
-        needed for any file. It also clears the log."""
+        """`status` (with `times`), `cut_after`, `breaks_at`, `delay`, `no_head` and `no_ranges` apply to paths that
+        hold `only`. `token` is needed for any file. It also clears the log."""
         (self.folder / "settings").write_text(json.dumps(settings))
         (self.folder / "log").write_text("")
 
@@ -59,6 +59,9 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_HEAD(self):
+        self.do_GET()
+
     def do_POST(self):
         self.do_GET(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
 
@@ -71,6 +74,8 @@ class Handler(BaseHTTPRequestHandler):
         here, file = f"http://{self.headers['Host']}", FOLDER / unquote(path[1:])
         if "status" in self.faults and len(earlier) < self.faults.get("times", 1e9):
             self.answer(self.faults["status"], b"", {"Retry-After": "0"})
+        elif self.command == "HEAD" and self.faults.get("no_head"):
+            self.answer(403, b"")
         elif path == "/api/stac/v1":
             links = [
                 {"rel": "search", "href": f"{here}{path}/search", "method": "POST", "type": "application/geo+json"}
@@ -106,7 +111,7 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(206, content[start:end], headers | {"Content-Range": f"bytes {start}-{end - 1}/{len(content)}"})
 
     def answer(self, status, content, headers=None):
-        sent = content[: self.faults.get("cut_after")]
+        sent = b"" if self.command == "HEAD" else content[: self.faults.get("cut_after")]
         with (FOLDER / "log").open("a") as log:
             log.write(json.dumps([self.path, len(sent)]) + "\n")
         self.send_response(status)

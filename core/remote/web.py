@@ -2,9 +2,9 @@
 
 import re
 from email.message import Message
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import PurePosixPath
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -82,4 +82,14 @@ def open_from(url: str, start: int, end: int | None = None) -> _Body:
 
 
 def for_gdal(url: str) -> str:
-    return "/vsicurl?" + urlencode({"use_head": "no", "empty_dir": "yes", "url": url}, quote_via=requests.utils.quote)  # pyright: ignore
+    """Without HEAD, GDAL learns a file's size by starting to fetch all of it."""
+    options = {"use_head": "yes" if _answers_head(url) else "no", "empty_dir": "yes", "url": url}
+    return "/vsicurl?" + urlencode(options, quote_via=quote)
+
+
+@lru_cache(maxsize=1024)
+def _answers_head(url: str) -> bool:
+    try:
+        return _session().head(url, allow_redirects=True, timeout=(CONNECT_TIMEOUT_S, READ_TIMEOUT_S)).ok
+    except requests.RequestException:
+        return False

@@ -1,16 +1,20 @@
 """Counts from a screen or a sample, and their correction by labels."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
+import shapely
 from support import build, edit, hamlet_study, query, write_study
 
 from earthtally.demo.drawing import draw_scene, scatter, utm_grid, write_labels, write_raster
 from earthtally.models.detection import cell_scan, sampling, scanner, scanning, screen, screen_trial
+from earthtally.models.poverty.box_features import Boxes, ObjectSource
 from earthtally.storage.lake import Lake
 from earthtally.storage.packs import pack
+from earthtally.storage.stored import StoredRows
 from earthtally.storage.tables.detection import COVERAGE, DETECTIONS, DETECTOR_SCORES, DETECTORS
 
 SIDE = 5120
@@ -104,6 +108,27 @@ def test_a_sample_weights_the_features(weights, tmp_path):
     houses = "SELECT sum(value) FROM cluster_features WHERE feature_set = 'objects.child.counts' AND feature = 'house'"
     seen = "SELECT count(*) FROM detections WHERE class_name = 'house' AND score >= 0.4"
     assert query(study, houses).item() == pytest.approx(2 * query(study, seen).item(), rel=0.05)
+
+
+def test_the_interval_of_a_sampled_feature_holds(tmp_path):
+    """Each box is one draw from the same clumped ground, where two classes share a parent and their blocks."""
+    random, lake, draws, blocks = np.random.default_rng(0), Lake(tmp_path / "lake").create(), 400, 2000
+    counts = random.poisson(random.gamma(0.1, 5, blocks))
+    box, block = np.nonzero(random.random((draws, blocks)) < 0.05)
+    found = pl.DataFrame({"lon": box / 10 + 0.05, "block": block})[np.repeat(np.arange(len(box)), counts[block])]
+    found = found.with_columns(
+        lat=0.05, score=1, chance=0.05, weight=20, class_name=random.integers(2, size=len(found))
+    )
+    lake.write(
+        {DETECTIONS: DETECTIONS.conform(pl.concat([DETECTIONS.empty(), found], how="diagonal_relaxed"))}, "k", {}
+    )
+    bound = partial(StoredRows(lake, DETECTIONS, {"k": {}}).in_boxes, "sampled_counts_in_boxes", share=0.05)
+    source = ObjectSource("d", ["0", "1"], ["p", "p"], 0.5, np.array([shapely.box(0, 0, 50, 1)]), None, bound)
+    bounds = np.array([[0, 0, 0.1, 0.1]]) + np.arange(draws)[:, None] * [0.1, 0, 0.1, 0]
+    rows = source.intervals(Boxes([*map(str, range(draws))], bounds), 0.5).filter(feature="p")
+    assert (
+        rows.height == draws and 0.85 <= ((rows["low"] <= counts.sum()) & (rows["high"] >= counts.sum())).mean() <= 0.96
+    )
 
 
 def test_test_labels_choose_the_threshold_and_correct_the_total_and_no_threshold_scans_again(study):

@@ -127,7 +127,8 @@ def test_an_outage_fails_by_name_deletes_nothing_and_is_tried_again_later(server
 
 
 @pytest.mark.parametrize(
-    "fault", [{"status": 429, "times": 3}, {"status": 503, "times": 2}, {"no_ranges": True}, {"delay": 0.02}]
+    "fault",
+    [{"status": 429, "times": 3}, {"status": 503, "times": 2}, {"no_ranges": 1}, {"no_head": 1}, {"delay": 0.02}],
 )
 def test_a_server_that_is_busy_slow_or_sends_only_whole_files(server, study, local, fault):
     server.set(token=SECRET, **fault)
