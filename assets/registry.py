@@ -11,12 +11,14 @@ from ..planner.steps import Step
 from ..storage.lake import Lake
 from ..study.file import load_study
 from .common import StudyPlan
-from .destruction.accuracy import destruction_scores, destruction_timeline
+from .destruction.accuracy import destruction_scores
+from .destruction.counts import destruction_timeline, site_buildings
 from .destruction.events import event_study, site_events
 from .destruction.panel import destruction_models, destruction_panel
 from .destruction.patch_networks import patch_networks
 from .destruction.patch_scores import patch_scores
-from .destruction.patches import damage_labels, patches
+from .destruction.patches import damage_labels, patches, verdicts
+from .destruction.reviews import review_sample
 from .detection.detections import detections
 from .detection.detectors import detector_scores, detectors
 from .fairness.audits import audit_predictions, audit_scores, matched_pairs
@@ -55,13 +57,16 @@ GROUPS: dict[str, list[Step[Any]]] = {
     "fairness": [audit_predictions, audit_scores, matched_pairs],
     "destruction": [
         damage_labels,
+        verdicts,
         patches,
         patch_networks,
         patch_scores,
         destruction_models,
         destruction_panel,
         destruction_scores,
+        site_buildings,
         destruction_timeline,
+        review_sample,
         site_events,
         event_study,
     ],
@@ -85,6 +90,10 @@ READERS: dict[str, list[Step[Any]]] = {
     "sites.*.stac": [scenes],
     "sites.*.masks": [scenes],
     "sites.*.damage.file": [damage_labels],
+    "sites.*.reviews": [verdicts],
+    "sites.*.buildings": [site_buildings],
+    "sites.*.population": [destruction_timeline],
+    "sites.*.districts.file": [destruction_timeline],
     "sites.*.events.file": [site_events],
     "sites.*": [patches],
     "destruction.weights": [patch_networks],

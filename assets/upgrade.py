@@ -1,6 +1,5 @@
 """What a lake of format 1 must train again: only the models whose inputs were misread. The rest are kept."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -8,16 +7,14 @@ import numpy as np
 
 from ..core.errors import EarthtallyError
 from ..models.poverty.target import Target
-from ..planner.steps import WHOLE_STUDY, Step, Subject
+from ..planner.steps import Step, Subject
 from ..sources.labels import read_labels
 from ..sources.scene_index import how_it_is_read
 from ..sources.scenes import is_averaged_unevenly
 from ..storage.stamps import digest
-from ..storage.tables.destruction import PATCH_NETWORKS
 from ..study.detection import Detector
 from ..study.poverty import Survey
 from .common import StudyPlan
-from .destruction.patch_networks import patch_networks
 from .detection.detectors import detectors
 from .poverty.baselines import baseline_predictions, fingerprint_clusters, usable_clusters
 from .poverty.cluster_features import cluster_features
@@ -28,7 +25,6 @@ OLDER_CODE = {"code": "0"}
 def upgrade_stamps(plan: StudyPlan) -> None:
     _outdate(detectors, _labels_were_misread, plan)
     _outdate(baseline_predictions, _target_was_misread, plan)
-    _record_patch_sizes(plan)
     _record_clusters(plan)
 
 
@@ -60,12 +56,3 @@ def _record_clusters(plan: StudyPlan) -> None:
         if stamp and features and stamp.inputs.get(cluster_features.name) == digest([features.content]):
             clusters = plan.hashes.digests(fingerprint_clusters(usable_clusters(partition.subject, plan)))
             plan.lake.restamp(baseline_predictions.tables, key, {**clusters, cluster_features.name: None})
-
-
-def _record_patch_sizes(plan: StudyPlan) -> None:
-    """Format 1 left these out of a trained network's stamp. A changed split shows in its patches anyway."""
-    stamp = plan.stamp(patch_networks, WHOLE_STUDY)
-    if stamp and "pixel_m" not in stamp.inputs:
-        trained = json.loads(plan.lake.read(PATCH_NETWORKS, [WHOLE_STUDY])["settings"].item())
-        known = {"pixel_m": trained["pixel_m"], "patch_px": trained["patch_px"], "split": plan.study.destruction.split}
-        plan.lake.restamp(patch_networks.tables, WHOLE_STUDY, plan.hashes.digests(known))

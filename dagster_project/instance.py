@@ -1,6 +1,5 @@
 """Dagster's own state, kept in the lake so that `run` and `ui` share one history."""
 
-import logging
 import re
 import sqlite3
 import tempfile
@@ -23,9 +22,6 @@ from .lakehouse import Lakehouse
 Status = dg.DagsterRunStatus
 WORKING = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
 START_GRACE_S = 180
-
-# pyfixest turns on the root logger when it is imported, and Dagster's migrations would then speak on every run.
-logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
 def open_instance(lakehouse: Lakehouse) -> dg.DagsterInstance:

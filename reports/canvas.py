@@ -1,6 +1,5 @@
 """The look of every figure. The colours are Okabe and Ito's and cividis, which colour-blind readers can tell apart."""
 
-import base64
 import io
 import warnings
 from collections.abc import Callable
@@ -11,11 +10,11 @@ import numpy as np
 import shapely
 from matplotlib.collections import Collection, PatchCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.image import imsave
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from ..core import ground
+from .pictures import data_uri
 
 BLUE, ORANGE, GREEN, RED, SKY, PINK, YELLOW, GREY = (
     "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#777777"
@@ -81,13 +80,4 @@ def render(draw: Callable[..., Figure | None], *arguments: Any) -> str | None:
         if (figure := draw(*arguments)) is None:
             return None
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
-    return _uri(buffer, "png")
-
-
-def picture(pixels: np.ndarray, kind: str = "jpeg") -> str:
-    imsave(buffer := io.BytesIO(), pixels, format=kind)
-    return _uri(buffer, kind)
-
-
-def _uri(buffer: io.BytesIO, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return data_uri(buffer, "png")

@@ -38,13 +38,12 @@ def precision_recall(views: Views, site: str = "all") -> Figure | None:
 
 
 def timeline(views: Views, site: str) -> Figure | None:
-    if (rows := views.rows("destruction_timeline", site=site)).is_empty():
+    if (rows := views.rows("destruction_timeline", site=site).drop_nulls("n_observed")).is_empty():
         return None
     dates, estimate, low, high = (rows[name].to_numpy() for name in ("date", "estimated_destroyed", "low", "high"))
     figure, (axes,) = panels()
     axes.vlines(dates, low, high, BLUE, alpha=0.4, lw=3)
-    label = "Estimated, with 90% interval" if rows["low"].count() else "Estimated, unvalidated"
-    axes.plot(dates, estimate, "o-", ms=3, color=BLUE, label=label)
+    axes.plot(dates, estimate, "o-", ms=3, color=BLUE, label="Estimated, with 90% interval")
     axes.plot(dates, rows["n_flagged"].to_numpy(), "s--", ms=3, color=ORANGE, label="Flagged")
     if len(dates) == 1:
         axes.set_xticks(dates, [str(dates[0])])
@@ -85,7 +84,7 @@ def score_maps(views: Views, site: str, count: int = MAX_FRAMES) -> list[tuple[d
             SELECT patch_id, grid_column - min(grid_column) OVER () AS x, grid_row - min(grid_row) OVER () AS y
             FROM patches WHERE site = $1
         ), scaled AS (SELECT *, max(greatest(x, y)) OVER () // $2 + 1 AS step FROM ground)
-        SELECT date, x // step AS x, y // step AS y, avg(score) FILTER (WHERE NOT was_destroyed_at_baseline) AS score
+        SELECT date, x // step AS x, y // step AS y, avg(score) AS score
         FROM destruction_panel JOIN scaled USING (patch_id) WHERE site = $1 GROUP BY ALL
     """
     rows, frames = views.query(query, site, MAP_CELLS), []

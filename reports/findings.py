@@ -124,19 +124,32 @@ def _fairness(views: Views) -> Iterator[Finding]:
 
 def _destruction(views: Views) -> Iterator[Finding]:
     for site in views.names("destruction_timeline", "site"):
-        for row in views.rows("destruction_timeline", site=site).drop_nulls("n_flagged").tail(1).to_dicts():
-            text = f"In {site} on {row['date']}, {row['n_flagged']:,} of {row['n_observed']:,} patches"
-            text += " are flagged as destroyed."
-            if row["low"] is not None:
-                interval = f"90% interval {row['low']:,.0f} to {row['high']:,.0f}"
-                text += (
-                    f" Allowing for misses and false alarms, about {row['estimated_destroyed']:,.0f} are ({interval})."
-                )
-            yield Finding("Destruction", text, _limit_of_flags(row))
+        rows = views.rows("destruction_timeline", site=site)
+        counted = rows.filter(pl.any_horizontal(pl.col("buildings_destroyed", "estimated_destroyed").is_not_null()))
+        row = (counted if counted.height else rows).row(-1, named=True)
+        text = f"In {site} by {row['date']}, {_destroyed(row)}"
+        if row["n_flagged"] is not None:
+            text += f" {row['n_flagged']:,} of the {row['n_observed']:,} patches seen that day are flagged."
+        yield Finding("Destruction", text, _limit_of_flags(row))
+
+
+def _destroyed(row: dict[str, Any]) -> str:
+    things, names = "buildings", ("buildings_destroyed", "buildings_low", "buildings_high")
+    if row[names[0]] is None:
+        things, names = "patches", ("estimated_destroyed", "low", "high")
+    count, low, high = (row[name] for name in names)
+    if count is None:
+        return "nothing can be counted yet: that takes an assessment, or verdicts from its page in the lake's review/."
+    text = f"{count:,.0f} {things} are known to be destroyed"
+    if not row["is_known"]:
+        text = f"about {count:,.0f} {things} are destroyed (90% interval {low:,.0f} to {high:,.0f})"
+    return text + ("." if row["people"] is None else f", where about {row['people']:,.0f} people lived.")
 
 
 def _limit_of_flags(row: dict[str, Any]) -> str:
-    limit = "Unvalidated: the site has no test labels of both kinds, so these flags may be far off."
+    if row["n_observed"] is None:
+        return "The site has no images, so this is what its assessments found."
+    limit = "Unvalidated: the site has no test labels of both kinds, so any flags may be far off."
     if row["is_validated"]:
         right = "nothing was flagged" if row["precision"] is None else f"{row['precision']:.0%} of flags were right"
         limit = f"On test ground {right}, and {row['recall'] or 0:.0%} of destroyed patches were flagged."

@@ -8,8 +8,9 @@ import jinja2
 import polars as pl
 
 from . import destruction, detection, fairness, poverty, poverty_maps
-from .canvas import picture, render
+from .canvas import render
 from .findings import findings
+from .pictures import picture
 from .views import Views
 
 MAX_TABLE_ROWS = 80

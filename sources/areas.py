@@ -1,4 +1,4 @@
-"""The named areas of a poverty map."""
+"""Named areas, such as the districts of a poverty map or of a site."""
 
 import re
 
@@ -8,6 +8,7 @@ import shapely
 
 from ..core.areas import NamedAreas
 from ..core.errors import EarthtallyError, listed
+from ..study.destruction import Districts
 from ..study.poverty import Map
 from .table_files import located
 from .tables import Table
@@ -19,42 +20,43 @@ TOUCHING_DEGREES = 1e-3
 OF_EACH_POLYGON = re.compile(r"^(f?id|objectid.*|ogc_fid)$|area|leng|perim|km|^geometry\.", re.IGNORECASE)
 
 
-def read_named_areas(wanted: Map) -> NamedAreas:
+def read_named_areas(wanted: Map | Districts) -> NamedAreas:
     """Polygons that share an id, or else a name, are one area."""
-    assert wanted.area
+    files = wanted.area if isinstance(wanted, Map) else wanted.file
+    assert files
     keys, others, found = [], [], []
-    for path in wanted.area.all():
-        attributes, shapes = read_polygons(path, wanted.area, wanted.id or wanted.name)
+    for path in files.all():
+        attributes, shapes = read_polygons(path, files, wanted.id or wanted.name)
         if len(shapes):
-            table = Table(path.name, located(attributes, shapes), wanted.area)
+            table = Table(path.name, located(attributes, shapes), files)
             keys += ids_and_names(table, wanted)
             others.append(table.cells.select(name for name in table.cells.columns if not OF_EACH_POLYGON.search(name)))
             found += list(shapes)
     if not found:
-        raise EarthtallyError(f"{wanted.area.key} holds no polygon.")
+        raise EarthtallyError(f"{files.key} holds no polygon.")
 
     members: dict[str, list[int]] = {}
     for index, (key, _) in enumerate(keys):
         members.setdefault(key, []).append(index)
     shapes = np.array(found)
     if wanted.name and not wanted.id and len(members) < len(shapes):
-        _require_one_area_each(members, shapes, pl.concat(others, how="diagonal"), wanted)
+        _require_one_area_each(members, shapes, pl.concat(others, how="diagonal"), wanted, files.key)
 
     names = {key: keys[own[0]][1] for key, own in members.items()}
     outlines = {key: shapely.union_all(shapes[own]) for key, own in members.items()}
     if flat := [names[key] for key, outline in outlines.items() if not shapely.area(outline) > 0]:
-        raise EarthtallyError(f'The outline of "{flat[0]}" encloses no ground. Mend or delete it ({wanted.area.key}).')
+        raise EarthtallyError(f'The outline of "{flat[0]}" encloses no ground. Mend or delete it ({files.key}).')
     return NamedAreas.of(names, outlines)
 
 
-def ids_and_names(table: Table, wanted: Map) -> list[tuple[str, str]]:
+def ids_and_names(table: Table, wanted: Map | Districts) -> list[tuple[str, str]]:
     """Of each row's area. Either stands in for the other."""
     ids, names = (_column(table, wanted, field) for field in ("id", "name"))
     whole = [WHOLE_AREA] * table.cells.height
     return list(zip(ids or names or whole, names or ids or whole, strict=True))
 
 
-def _column(table: Table, wanted: Map, field: str) -> list[str] | None:
+def _column(table: Table, wanted: Map | Districts, field: str) -> list[str] | None:
     if not (name := getattr(wanted, field)):
         return None
     column = table.column(name, wanted.key(field))
@@ -64,7 +66,7 @@ def _column(table: Table, wanted: Map, field: str) -> list[str] | None:
 
 
 def _require_one_area_each(
-    members: dict[str, list[int]], shapes: np.ndarray, attributes: pl.DataFrame, wanted: Map
+    members: dict[str, list[int]], shapes: np.ndarray, attributes: pl.DataFrame, wanted: Map | Districts, key: str
 ) -> None:
     """Polygons with one name may be an area's islands, its subdivisions, or two districts that are called alike."""
     repeated = {name: own for name, own in members.items() if len(own) > 1}
@@ -87,7 +89,7 @@ def _require_one_area_each(
         if not is_one:
             columns = f" ({listed(differing)})" if differing else ""
             raise EarthtallyError(
-                f'{len(own)} polygons of {wanted.key("area")} are called "{name}", and may be different areas. Set '
+                f'{len(own)} polygons of {key} are called "{name}", and may be different areas. Set '
                 f'{wanted.key("id")} to a column that tells them apart{columns}, or to "{wanted.name}" if they are one.'
             )
 

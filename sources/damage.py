@@ -51,7 +51,13 @@ def _tables(path: Path, release: Release) -> list[Table]:
             )
         return [table for table in tables if _named(table, CLASS_NAMES)] or tables[:1]
     wanted = Wanted([*place_columns(None, None), _is_among(DATE_NAMES), _is_among(CLASS_NAMES)])
-    return [Table(path.name, read_table_file(path, release.file, wanted), release.file)]
+    table = Table(path.name, read_table_file(path, release.file, wanted), release.file)
+    if table.find("verdict") and table.find("patch_id"):
+        key = release.file.key.removesuffix(".damage.file")
+        raise EarthtallyError(
+            f"{path.name} holds verdicts on a sample of patches, and no assessment. Set {key}.reviews."
+        )
+    return [table]
 
 
 def _rounded(points: pl.DataFrame) -> pl.DataFrame:

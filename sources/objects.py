@@ -18,6 +18,7 @@ from .outlines import measure
 from .vectors import naming, read_area
 
 AREA_MARGIN_M = 25_000
+LOWEST_CONFIDENCE = 0.5
 MAX_BYTES_WITHOUT_AREA = 50 * 2**30
 NO_CLASS = ("", "yes", "unknown", "none", "null", "na", "n/a")
 OPTIONAL = dict.fromkeys(["kind", "class_name", "id"], pl.String) | dict.fromkeys(["score", "area_m2"], pl.Float64)
@@ -27,8 +28,12 @@ def bounds_around(area: Paths | None) -> Bounds | None:
     """With a margin, so that a box on the border is whole."""
     if (shape := read_area(area)) is None:
         return None
-    west, south, east, north = shapely.total_bounds(ground.unbroken_shapes(np.array([shape]))).tolist()
-    across, down = (float(AREA_MARGIN_M / each) for each in ground.metres_per_degree(min(85, max(-south, north))))
+    return _widened(shapely.total_bounds(ground.unbroken_shapes(np.array([shape]))), AREA_MARGIN_M)
+
+
+def _widened(bounds: np.ndarray, margin_m: float) -> Bounds:
+    west, south, east, north = bounds.tolist()
+    across, down = (float(margin_m / each) for each in ground.metres_per_degree(min(85, max(-south, north))))
     return west - across, south - down, east + across, north + down
 
 
@@ -41,7 +46,7 @@ def refuse_a_planet(paths: Paths) -> None:
 def read_objects(paths: Paths, name: str, within: Bounds | None, with_outlines: bool = False) -> Iterator[pl.DataFrame]:
     """A batch at a time. A line comes as pieces."""
 
-    def located(decode: Callable[[], Batch]) -> tuple[pl.DataFrame, int]:
+    def located(decode: Callable[[], Batch]) -> tuple[pl.DataFrame, int, int]:
         batch = decode()
         rows = _located(batch, name)
         lost = batch.rows.height - rows["row"].n_unique()
@@ -50,15 +55,45 @@ def read_objects(paths: Paths, name: str, within: Bounds | None, with_outlines: 
             rows = rows.filter((pl.col("lon") - west) % 360 <= east - west, pl.col("lat").is_between(south, north))
         if with_outlines:
             rows = rows.with_columns(outline=_outlines_in_degrees(batch, rows))
-        return rows, lost
+        return rows, batch.rows.height, lost
 
-    left_out = 0
+    read = left_out = 0
     with _naming(name):
-        for rows, lost in track(map_ahead(located, batches_of(paths, name, within)), f"{name}: batches read", None):
-            left_out += lost
-            yield rows
+        for rows, count, lost in track(
+            map_ahead(located, batches_of(paths, name, within)), f"{name}: batches read", None
+        ):
+            yield rows.with_columns(number=read + pl.col("row") + 1)
+            read, left_out = read + count, left_out + lost
     if left_out:
         warn_once(f"{name}: {left_out:,} rows have no location, and are left out")
+
+
+def read_footprints(paths: Paths, lon: np.ndarray, lat: np.ndarray, reach_m: float) -> pl.DataFrame:
+    """The buildings within reach of any of some places, each once: building_id, lon, lat, area_m2 and geometry."""
+    from scipy.spatial import KDTree
+
+    tree, frames = KDTree(ground.in_space(lon, lat)), []
+    within = _widened(np.array([ground.unbroken(lon).min(), lat.min(), ground.unbroken(lon).max(), lat.max()]), reach_m)
+    for name in paths.names():
+        for rows in read_objects(paths, name, within, with_outlines=True):
+            distance = tree.query(
+                ground.in_space(rows["lon"].to_numpy(), rows["lat"].to_numpy()), distance_upper_bound=reach_m
+            )[0]
+            frames.append(
+                rows.filter(np.isfinite(distance), pl.col("score").fill_null(1) >= LOWEST_CONFIDENCE, kind="building")
+            )
+    if not frames:
+        return pl.DataFrame(schema={"lon": pl.Float64, "lat": pl.Float64})
+    rows = pl.concat(frames).unique(["lon", "lat"], keep="first", maintain_order=True)
+    has_ids = not rows["id"].has_nulls() and rows["id"].is_unique().all()
+    ids = (
+        pl.col("id")
+        if has_ids
+        else pl.col("number").cast(pl.String)
+        if len(paths.names()) == 1
+        else pl.int_range(1, pl.len() + 1).cast(pl.String)
+    )
+    return rows.select("lon", "lat", "area_m2", building_id=ids, geometry="outline")
 
 
 def _located(batch: Batch, name: str) -> pl.DataFrame:

@@ -29,6 +29,7 @@ from .model_store import ModelStore
 from .schema import PLAIN_GEOMETRY, Table
 from .stamps import Stamp, digest, digest_of_rows, read_stamp, write_stamped, write_stamped_batches
 from .tables import TABLES, WITH_WEIGHTS
+from .tables.destruction import REVIEW_PAGES
 from .tables.lake import REPORT
 
 
@@ -135,10 +136,12 @@ class Lake:
 
     def lost_file(self, tables: Sequence[Table], key: str) -> str | None:
         """What is wrong with the files that an intact partition's rows name."""
-        if REPORT in tables and not self.report.exists():
-            return f"{self.report.name} is missing"
-        if REPORT in tables and (b"\0" in (page := self.report.read_bytes()) or b"</html>" not in page):
-            return f"{self.report.name} is damaged"
+        pages = [self.report.name] if REPORT in tables else []
+        for name in [*pages, *(self.read(REVIEW_PAGES, [key])["file"] if REVIEW_PAGES in tables else [])]:
+            if not (self.root / name).exists():
+                return f"{name} is missing"
+            if b"\0" in (page := (self.root / name).read_bytes()) or b"</html>" not in page:
+                return f"{name} is damaged"
         for table in tables:
             for name in self.read(table, [key], ["weights"])["weights"] if table in WITH_WEIGHTS else []:
                 if not ModelStore(self.root).holds(name):

@@ -10,10 +10,10 @@ from .folders import StampedFolder
 from .schema import Table
 from .stamps import Stamp, read_stamp, write_stamped
 from .tables import detection, poverty
-from .tables.destruction import PATCHES, SITE_EVENTS
+from .tables.destruction import DESTRUCTION_TIMELINE, PATCH_SCORES, PATCHES, SITE_EVENTS
 from .tables.lake import PARTITIONS, SCENES
 
-WIDENED = [SCENES, PATCHES, SITE_EVENTS, PARTITIONS]
+WIDENED = [SCENES, PATCHES, PATCH_SCORES, DESTRUCTION_TIMELINE, SITE_EVENTS, PARTITIONS]
 WIDENED += [detection.DETECTOR_SCORES, detection.DETECTIONS, detection.COVERAGE]
 WIDENED += [poverty.SURVEYED_CLUSTERS, poverty.CLUSTERS, poverty.BASELINE_PREDICTIONS, poverty.LOOCV_PREDICTIONS]
 WIDENED += [poverty.POVERTY_SCORES, poverty.POVERTY_MAP, poverty.POVERTY_AREAS, poverty.CLUSTER_FEATURES]

@@ -35,6 +35,11 @@ class ModelStore:
         """Where exports and features that follow from a model file are kept."""
         return self.lake / "cache" / "models" / Path(weights).stem
 
+    @property
+    def features(self) -> Path:
+        """Where features are kept that outlast any one model."""
+        return self.lake / "cache" / "features"
+
     @contextmanager
     def training_folder(self) -> Iterator[Path]:
         """Room for staged pixels and checkpoints. It outlives an interruption, so that training resumes."""

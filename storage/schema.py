@@ -31,6 +31,7 @@ date = partial(Column, pa.date32(), "DATE")
 texts = partial(Column, pa.list_(pa.string()), "VARCHAR[]")
 integers = partial(Column, pa.list_(pa.int64()), "BIGINT[]")
 numbers = partial(Column, pa.list_(pa.float64()), "DOUBLE[]")
+blob = partial(Column, pa.binary(), "BLOB")
 geometry = partial(Column, pa.binary(), "BLOB", "geometry")
 
 LON = number("lon", "Longitude of the centre, in WGS 84 degrees.")

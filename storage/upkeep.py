@@ -24,6 +24,7 @@ def unused_files(lake: Lake, orphans: Mapping[Table, list[str]]) -> list[Path]:
 
     found = [path for table, keys in orphans.items() for key in keys if (path := lake.path(table, key)).exists()]
     found += named("aside/*/*", rf"{KEY_PATTERN}\.{HASH}\.kept") + named("cache/training/*", HASH)
+    found += named("cache/features/*", HASH)
     for folder in ("tables/*", "aside/*", "weights", "cache/packs/*"):
         found += named(f"{folder}/.*", DRAFT_NAME.pattern)
 

@@ -21,7 +21,7 @@ class Release(Section):
     file: Paths
     """UNOSAT's points: CSV, GeoJSON, shapefile or geodatabase, zipped or not."""
     area: Paths | None = None
-    """Polygons of the ground that this release assessed, if less than the site."""
+    """Polygons of the ground that this release assessed. By default, the ground among its points."""
     codes: Annotated[dict[str, Damage], BeforeValidator(_named_scale)] | None = None
     """What numbers mean in a file that is not UNOSAT's: `"unosat"`, `"xbd"`, or a table such as `{ 0 = "none" }`."""
 
@@ -39,6 +39,21 @@ class Events(Section):
     """The column of deaths."""
 
 
+class Districts(Section):
+    file: Paths
+    """Polygons, such as neighbourhoods."""
+    name: str | None = None
+    """The column that names each."""
+    id: str | None = None
+    """The column that tells them apart, where two share a name."""
+
+    @model_validator(mode="after")
+    def _is_named(self) -> Self:
+        if not (self.name or self.id):
+            raise ValueError('needs "name", as in { file = "districts.geojson", name = "NAME" }')
+        return self
+
+
 class Site(Named):
     """A place to monitor for destruction."""
 
@@ -51,7 +66,7 @@ class Site(Named):
     baseline: datetime.date | None = None
     """The last date that counts as before. By default, the earliest."""
     damage: OneOrMore[Annotated[Release, BeforeValidator(file_or_table)]] | None = None
-    """UNOSAT files, or `{ file, area }` where a release covers less than the site."""
+    """UNOSAT files, or `{ file, area }`."""
     area: Paths | None = None
     """Polygons of the ground to monitor. By default, all imaged ground."""
     no_analysis: Paths | None = None
@@ -60,12 +75,24 @@ class Site(Named):
     """Cloud, as polygons or rasters. A file with a date in its path masks only that date."""
     events: Annotated[Events, BeforeValidator(file_or_table)] | None = None
     """A file of events, or `{ file, date, lat, lon, deaths }`."""
+    counts_as_destroyed: OneOrMore[Literal["destroyed", "severe", "moderate", "possible"]] = ["destroyed"]
+    """The classes of damage to learn and count."""
+    buildings: Paths | None = None
+    """Footprints from before, in any format that a survey's `objects` may have."""
+    population: Paths | None = None
+    """A raster of people per pixel, from before."""
+    districts: Annotated[Districts, BeforeValidator(file_or_table)] | None = None
+    """Areas to count in, as `{ file, name, id }`."""
+    reviews: Paths | None = None
+    """The `verdicts.csv` that the review page saves, or several."""
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:
         if not (self.is_imaged or self.damage):
             raise ValueError('needs "images", "stac" or "damage"')
         check_catalogue(self.stac, self.images, "images", self.area)
+        if self.reviews and not self.is_imaged:
+            raise ValueError('has "reviews", but no images')
         return self
 
     @property
@@ -86,5 +113,7 @@ class Destruction(Section):
     """Hold out blocks of 8 × 8 patches, or single patches as the paper does."""
     architecture: Literal["resnet18", "cnn"] = "resnet18"
     """A siamese ImageNet backbone, or the paper's small network (no download)."""
+    cutoff: Literal["f1", "paper"] | Annotated[float, Field(gt=0, lt=1)] = "f1"
+    """The score from which a patch is flagged: a number, the best `f1`, or the `paper`'s, which finds half."""
     weights: Paths | None = None
     """A model file from `destruction_models.weights`, to use instead of training."""

@@ -172,8 +172,3 @@ def _check_references(study: Study) -> None:
         raise EarthtallyError(
             f'{study.file.name}: no site may be named "all", which the scores use for all sites pooled.'
         )
-    imaged = study.imaged_sites
-    if imaged and not (study.destruction.weights or any(site.damage for site in imaged)):
-        raise EarthtallyError(
-            f'{study.file.name}: no site has both "images" and "damage" to learn from. Set destruction.weights.'
-        )

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import polars as pl
 
-from ...core.paths import Paths
-from ...models.destruction.panel import smoothed_panel, training_sets
+from ...models.destruction.panel import smoothed_panel, training_site
 from ...models.destruction.smoothing import Smoother, fit_smoother
-from ...planner.inputs import From, Rows, Stored, Value
+from ...planner.inputs import From, Keys, Rows, Stored
 from ...planner.steps import step
 from ...storage.stored import StoredRows
 from ...storage.tables import destruction as tables
@@ -31,50 +30,56 @@ def _training_scores(_: Destruction, plan: StudyPlan) -> Iterator[str]:
         yield from (key for key, day in days.items() if day.subject.date <= last)
 
 
-@step(tables.DESTRUCTION_MODELS, over=ONE_MODEL, is_costly=True)
+@step(tables.DESTRUCTION_MODELS, over=ONE_MODEL, version=2, is_costly=True)
 def destruction_models(
-    kept: Annotated[Paths | None, Value("weights")],
+    model: Annotated[Destruction, Keys("weights", "cutoff", "snap_days")],
     network: Annotated[pl.DataFrame, Rows(tables.PATCH_NETWORKS)],
     patches: TrainingPatches,
     scores: Annotated[StoredRows, Stored(tables.PATCH_SCORES, _training_scores)],
-    snap_days: SnapDays,
     models: LakeModels,
 ) -> pl.DataFrame:
     """The network and its smoother in one file, which another study can use."""
     from ...models.destruction.model_files import load_model, save_model
 
-    if kept:
-        weights = models.keep(kept.one())
+    if model.weights:
+        weights = models.keep(model.weights.one())
     else:
-        names = sorted(patches["site"].unique())
+        names = sorted(set(scores.names_in("site")))
         sites = [scored_site(patches.filter(site=name), scores.where(site=name)) for name in names]
-        smoother = fit_smoother([each for site in sites for each in training_sets(site, snap_days)])
+        labelled = [training_site(site, model.snap_days) for site in sites]
+        smoother = asdict(fit_smoother(labelled, "paper" if model.cutoff == "paper" else "f1")) if sites else None
         parts = load_model(models.file(network["weights"].item()), "network", "trained_on", "split")
         with models.training_folder() as folder:
-            weights = models.keep(save_model(parts | {"smoother": asdict(smoother)}, folder / "model.pt"))
+            weights = models.keep(save_model(parts | {"smoother": smoother}, folder / "model.pt"))
     file = models.file(weights)
-    cutoff = load_model(file, "smoother")["smoother"]["cutoff"]
+    smoother = load_model(file, "smoother")["smoother"]
+    cutoff = smoother and (smoother["cutoff"] if isinstance(model.cutoff, str) else model.cutoff)
     return pl.DataFrame([{"model_id": file.stem, "weights": weights, "cutoff": cutoff}])
 
 
 @dataclass(frozen=True)
 class SecondStage:
     model_id: str
-    smoother: Smoother
+    smoother: Smoother | None
 
 
 def _second_stage(model: Annotated[pl.DataFrame, Rows(tables.DESTRUCTION_MODELS)], models: LakeModels) -> SecondStage:
     from ...models.destruction.model_files import load_model
 
-    parts = load_model(models.file(model["weights"].item()), "smoother")
-    return SecondStage(model["model_id"].item(), Smoother(**parts["smoother"]))
+    kept = load_model(models.file(model["weights"].item()), "smoother")["smoother"]
+    return SecondStage(model["model_id"].item(), kept and Smoother(**kept | {"cutoff": model["cutoff"].item()}))
 
 
 Model = Annotated[SecondStage, From(_second_stage)]
 
 
 @step(
-    tables.DESTRUCTION_PANEL, over=EACH_SITE, after=[SITE_SCENES], when=is_imaged, never_mixes=tables.DESTRUCTION_MODELS
+    tables.DESTRUCTION_PANEL,
+    over=EACH_SITE,
+    after=[SITE_SCENES],
+    version=2,
+    when=is_imaged,
+    never_mixes=tables.DESTRUCTION_MODELS,
 )
 def destruction_panel(model: Model, patches: Patches, scores: Scores, snap_days: SnapDays) -> pl.DataFrame:
     """Each patch on each date, with its score smoothed over its neighbours in space and time."""

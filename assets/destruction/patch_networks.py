@@ -7,23 +7,24 @@ from typing import Annotated, Any
 
 import polars as pl
 
+from ...models.destruction.baseline import Image
 from ...models.destruction.labels import dates_with_both_classes
 from ...planner.inputs import Keys, Rows, Selected, Selection, Unchecked
 from ...planner.steps import Upstream, safe_name, step
-from ...sources.mosaic import Mosaic
 from ...storage.tables.destruction import DAMAGE_LABELS, PATCH_NETWORKS, PATCHES
 from ...storage.tables.lake import SCENES
 from ...study.destruction import Destruction, Site
 from ...study.file import Study
 from ..common import LakeModels, StudyPlan, per_plan
 from ..imagery.scenes import scenes_key
+from .patches import AssessmentSettings, assessment_settings
 from .sites import ONE_MODEL, image_on, patch_rows, site_dates
 
 
 def training_sites(study: Study) -> list[Site]:
     """By name, so that their order in the file changes nothing."""
-    labelled = [site for site in study.imaged_sites if site.damage and not study.destruction.weights]
-    return sorted(labelled, key=lambda site: site.name)
+    labelled = [site for site in study.imaged_sites if site.damage or site.reviews]
+    return [] if study.destruction.weights else sorted(labelled, key=lambda site: site.name)
 
 
 def _training_keys(_: Destruction, plan: StudyPlan) -> list[str]:
@@ -43,8 +44,9 @@ def training_dates(site: Site, plan: StudyPlan) -> list[datetime.date]:
 @dataclass(frozen=True)
 class LabelledImages:
     site: str
-    baseline: Mosaic
-    later: dict[datetime.date, Mosaic]
+    assessments: AssessmentSettings
+    baseline: Image
+    later: dict[datetime.date, Image]
 
 
 def _labelled_images(_: Destruction, plan: StudyPlan) -> Selection[list[LabelledImages]]:
@@ -53,10 +55,14 @@ def _labelled_images(_: Destruction, plan: StudyPlan) -> Selection[list[Labelled
     fingerprint = [(date, image_on(site, date, plan).fingerprint) for site, date in days]
 
     def images_of(site: Site) -> LabelledImages:
-        later = {date: image_on(site, date, plan).mosaic() for date in training_dates(site, plan)}
-        return LabelledImages(site.name, image_on(site, None, plan).mosaic(), later)
+        later = {date: image_on(site, date, plan).image() for date in training_dates(site, plan)}
+        return LabelledImages(site.name, assessment_settings(site, plan), image_on(site, None, plan).image(), later)
 
-    return Selection({"labelled images": fingerprint or None}, lambda: [images_of(site) for site in sites])
+    settings = [assessment_settings(site, plan) for site in sites]
+    return Selection(
+        {"labelled images": fingerprint or None, "assessments": settings or None},
+        lambda: [images_of(site) for site in sites],
+    )
 
 
 def _if_trained(model: Destruction, _: StudyPlan) -> Destruction | None:
@@ -75,6 +81,7 @@ def _kept_model(model: Destruction, _: object = None) -> dict[str, Any] | None:
     PATCH_NETWORKS,
     over=ONE_MODEL,
     after=[Upstream(SCENES, lambda _, plan: [scenes_key(site) for site in training_sites(plan.study)])],
+    version=2,
     check=_kept_model,
     is_costly=True,
 )
@@ -96,12 +103,12 @@ def patch_networks(
             parts = {name: part for name, part in kept.items() if name != "smoother"}
         else:
             assert training
-            sites = [
-                LabelledSite(patches.filter(site=own.site), points.filter(site=own.site), own.baseline, dict(own.later))
-                for own in images
-            ]
+            sites = []
+            for own in (own for own in images if own.later or own.assessments.areas):  # A few verdicts teach nothing.
+                ruins = own.assessments.read(points.filter(site=own.site)).ruins.filter(is_old=False)
+                sites.append(LabelledSite(patches.filter(site=own.site), ruins, own.baseline, own.later))
             settings = Settings(training.architecture, model.pixel_m, model.patch_px)
-            parts = train_network(sites, settings, model.split, training.snap_days, backend, folder)
+            parts = train_network(sites, settings, model.split, training.snap_days, backend, folder, models.features)
         weights = models.keep(save_model(parts, folder / "network.pt"))
     design = parts["network"]["settings"]
     return pl.DataFrame([{"weights": weights, "architecture": design["architecture"], "settings": json.dumps(design)}])

@@ -6,11 +6,10 @@ from typing import Annotated
 
 import polars as pl
 
+from ...models.destruction.baseline import Image
 from ...models.destruction.panel import ScoredSite
 from ...planner.inputs import Name, Rows, Selected, Selection, Unchecked
 from ...planner.steps import Partition, Partitioning, Upstream, each, step
-from ...sources.mosaic import Mosaic
-from ...storage.stamps import digest
 from ...storage.stored import StoredRows
 from ...storage.tables.destruction import PATCH_NETWORKS, PATCH_SCORES, PATCHES
 from ...storage.tables.lake import SCENES
@@ -37,56 +36,54 @@ def _dates(site: Partition[Site], plan: StudyPlan) -> list[Partition[SiteDate]]:
 EACH_DATE = Partitioning[SiteDate]("site_dates", each("site", lambda study: study.imaged_sites), _dates, scene_index)
 
 
-@dataclass(frozen=True)
-class BaselinePixels:
-    mosaic: Mosaic
-    content: str
-    """Changes whenever the pixels do."""
-
-
-def _pixels(day: SiteDate, plan: StudyPlan) -> Selection[Mosaic]:
+def _pixels(day: SiteDate, plan: StudyPlan) -> Selection[Image]:
     image = image_on(day.site, day.date, plan)
-    return Selection({"images": image.fingerprint}, image.mosaic)
+    return Selection({"images": image.fingerprint}, image.image)
 
 
-def _baseline(day: SiteDate, plan: StudyPlan) -> Selection[BaselinePixels]:
+def _baseline(day: SiteDate, plan: StudyPlan) -> Selection[Image]:
     image = image_on(day.site, None, plan)
-    return Selection({"baseline": image.fingerprint}, lambda: BaselinePixels(image.mosaic(), digest(image.fingerprint)))
+    return Selection({"baseline": image.fingerprint}, image.image)
 
 
-def _trial_pixels(day: SiteDate, plan: StudyPlan) -> Mosaic:
+def _is_labelled(day: SiteDate, plan: StudyPlan) -> bool:
+    return day.date in training_dates(day.site, plan)
+
+
+def _trial_pixels(day: SiteDate, plan: StudyPlan) -> Image:
     """The last labelled date that can be read, since it has ruins to count."""
     dates = training_dates(day.site, plan) or site_dates(day.site, plan).later[:1]
     readable = [date for date in dates if not image_on(day.site, date, plan).rows["error"].count()]
-    return image_on(day.site, max(readable, default=None), plan).mosaic()
+    return image_on(day.site, max(readable, default=None), plan).image()
 
 
 @step(
     PATCH_SCORES,
     over=EACH_DATE,
     after=[Upstream(SCENES, lambda day, _: [scenes_key(day.site)])],
+    version=2,
     is_costly=True,
     is_portable=True,
     never_mixes=PATCH_NETWORKS,
 )
 def patch_scores(
     date: Annotated[str, Name("date")],
-    pixels: Annotated[Mosaic, Selected(_pixels)],
-    baseline: Annotated[BaselinePixels, Selected(_baseline)],
+    pixels: Annotated[Image, Selected(_pixels)],
+    baseline: Annotated[Image, Selected(_baseline)],
     patches: Annotated[pl.DataFrame, Rows(PATCHES, columns=PLACING_COLUMNS)],
     network: Annotated[pl.DataFrame, Rows(PATCH_NETWORKS)],
     backend: Backend,
     models: LakeModels,
-    trial: Annotated[Mosaic, Unchecked(_trial_pixels)],  # Only picks among back ends that agree.
+    # These two only pick among back ends that agree.
+    trial: Annotated[Image, Unchecked(_trial_pixels)],
+    is_labelled: Annotated[bool, Unchecked(_is_labelled)],
 ) -> pl.DataFrame:
     """How likely each patch is to hold a ruin, from its pixels on this date beside those at the baseline."""
     from ...models.destruction.scoring import SiteScorer
 
-    weights, baseline_id = network["weights"].item(), digest([baseline.content, patches["crs"][0]])
-    scorer = SiteScorer(
-        models.file(weights), models.cache(weights), backend, baseline_id, patches, baseline.mosaic, trial
-    )
-    return scorer.score(datetime.date.fromisoformat(date), pixels)
+    weights = network["weights"].item()
+    scorer = SiteScorer(models.file(weights), models.cache(weights), models.features, backend, patches, baseline, trial)
+    return scorer.score(datetime.date.fromisoformat(date), pixels, is_labelled)
 
 
 def scored_site(patches: pl.DataFrame, scores: StoredRows) -> ScoredSite:

@@ -1,17 +1,19 @@
 """For planning: sites, their dates, and their pixels on each."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import polars as pl
 import shapely
 
 from ...core.paths import Paths
+from ...models.destruction.baseline import ComposedBaseline, Image
 from ...planner.inputs import Rows, Value
 from ...planner.steps import Partition, Partitioning, Select, Upstream, each
 from ...sources.mosaic import Mosaic
 from ...sources.scene_index import open_scenes
+from ...storage.stamps import digest
 from ...storage.tables.destruction import PATCHES
 from ...storage.tables.lake import SCENES
 from ...study.destruction import Destruction, Site
@@ -71,6 +73,11 @@ class SiteImage:
 
     def mosaic(self) -> Mosaic:
         return Mosaic(open_scenes(self.rows, self.files), masks=self.clouds)
+
+    def image(self) -> Image:
+        dates = sorted(self.rows.partition_by("date", as_dict=True).items(), reverse=True)
+        mosaics = [replace(self, rows=rows).mosaic() for _, rows in dates]
+        return Image((ComposedBaseline(mosaics) if len(mosaics) > 1 else self.mosaic()).read, digest(self.fingerprint))
 
 
 def image_on(site: Site, date: datetime.date | None, plan: StudyPlan) -> SiteImage:

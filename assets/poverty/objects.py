@@ -13,12 +13,12 @@ import shapely
 
 from ...core.errors import EarthtallyError, listed
 from ...core.paths import Paths
-from ...models.poverty.coverage import covered_ground
-from ...models.poverty.settlement import LOWEST_CONFIDENCE, SQUARE_M, MappedObjects, leading_classes
+from ...models.coverage import covered_ground
+from ...models.poverty.settlement import SQUARE_M, MappedObjects, leading_classes
 from ...planner.inputs import From, Keys, Rows, Selected, Selection, Stored, Value
 from ...planner.steps import Partition, Partitioning, safe_name, step
 from ...sources.object_formats import Bounds
-from ...sources.objects import bounds_around, read_objects
+from ...sources.objects import LOWEST_CONFIDENCE, bounds_around, read_objects
 from ...storage.stamps import digest
 from ...storage.stored import StoredRows
 from ...storage.tables.objects import MAPPED_OBJECTS, OBJECT_SETS, REPEATED_OBJECTS

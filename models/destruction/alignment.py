@@ -1,9 +1,12 @@
-"""Bringing a later image onto its baseline: in place, by a few pixels, and in brightness and contrast."""
+"""Bringing a later image onto its baseline: in place, in brightness and contrast, and with its clouds left out."""
+
+from typing import Any
 
 import cv2
 import numpy as np
 
 from ...core.grid import Pixels
+from .clouds import SHRINK, enlarged, veils
 
 MAX_SHIFT_PX = 12
 MIN_PEAK = 0.05
@@ -16,23 +19,52 @@ def thumbnail(pixels: Pixels) -> np.ndarray:
     return np.maximum(half, 1) * pixels.valid[::2, ::2, None][: half.shape[0], : half.shape[1]]
 
 
+def small(image: np.ndarray, factor: int = SHRINK) -> np.ndarray:
+    """An image, or a mask, at the size at which clouds are looked for."""
+    is_mask = image.dtype == bool
+    size = [max(1, side // factor) for side in image.shape[1::-1]]
+    shrunk = cv2.resize(image.view(np.uint8) * np.uint8(255) if is_mask else image, size, interpolation=cv2.INTER_AREA)
+    return shrunk == 255 if is_mask else shrunk
+
+
 def line_up(after: Pixels, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The later image and its mask, judged on the ground that both observed."""
+    """The later image, and where both it and the baseline show the ground clearly."""
     later = thumbnail(after)
-    shared = ((baseline[..., 0] > 0) & (later[..., 0] > 0)).view(np.uint8)
+    shared = (baseline[..., 0] > 0) & (later[..., 0] > 0)
     if np.count_nonzero(shared) < MIN_SHARED_PX:
         return after.rgb, after.valid
-    (wanted_mean, wanted_spread), (mean, spread) = (cv2.meanStdDev(image, mask=shared) for image in (baseline, later))
-    levels = (np.arange(256) - mean) * wanted_spread.clip(1) / spread.clip(1) + wanted_mean
-    table, valid = levels.T.round().clip(0, 255).astype(np.uint8), after.valid.view(np.uint8)
-    rgb = cv2.copyTo(cv2.LUT(after.rgb, np.ascontiguousarray(table)[None]), valid, after.rgb.copy())
+    x, y = _shift(baseline, later, shared.view(np.uint8))
+    if x or y:
+        back = np.array([[1, 0, -x], [0, 1, -y]])
+        options: Any = {"flags": cv2.INTER_NEAREST, "borderMode": cv2.BORDER_REPLICATE}
+        images = after.rgb, after.valid.view(np.uint8)
+        rgb, valid = (cv2.warpAffine(image, back, after.valid.shape[::-1], **options) for image in images)
+        after = Pixels(after.grid, rgb, valid.view(np.int8) - 1)
+        later = thumbnail(after)
+        shared = (baseline[..., 0] > 0) & (later[..., 0] > 0)
 
-    x, y = _shift(baseline, later, shared)
-    back, options = np.array([[1, 0, -x], [0, 1, -y]]), {"flags": cv2.INTER_NEAREST, "borderMode": cv2.BORDER_REPLICATE}
-    rgb, valid = (
-        cv2.warpAffine(image, back, valid.shape[::-1], **options) if x or y else image for image in (rgb, valid)
+    pixel_m = SHRINK * after.grid.pixel_size_m()[0]
+    first, second, both = (small(each, SHRINK // 2) for each in (baseline, later, shared))
+    is_veiled = np.logical_or(*veils(first, second, both, pixel_m))
+    matched = matched_to(after.rgb, later, baseline, shared & ~enlarged(is_veiled, shared.shape))
+    rgb, is_veiled = (
+        cv2.copyTo(matched, after.valid.view(np.uint8), after.rgb.copy()),
+        enlarged(is_veiled, matched.shape),
     )
-    return rgb, valid.view(bool)
+    if is_veiled.any():  # The network looks past a patch's edge, and should see no change there.
+        cv2.copyTo(cv2.resize(baseline, is_veiled.shape[::-1]), is_veiled.view(np.uint8), rgb)
+    return rgb, after.valid & ~is_veiled
+
+
+def matched_to(rgb: np.ndarray, sample: np.ndarray, wanted: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """With the change of brightness and contrast that makes a sample of it like the wanted image, on shared ground."""
+    if np.count_nonzero(shared) < MIN_SHARED_PX:
+        return rgb
+    (wanted_mean, wanted_spread), (mean, spread) = (
+        cv2.meanStdDev(each, mask=shared.view(np.uint8)) for each in (wanted, sample)
+    )
+    levels = (np.arange(256) - mean) * wanted_spread.clip(1) / spread.clip(1) + wanted_mean
+    return cv2.LUT(rgb, np.ascontiguousarray(levels.T.round().clip(0, 255).astype(np.uint8))[None])
 
 
 def _shift(before: np.ndarray, after: np.ndarray, shared: np.ndarray) -> tuple[float, float]:

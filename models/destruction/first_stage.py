@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from ...core.errors import EarthtallyError
-from ...core.grid import PixelSource
 from ...core.progress import track
 from ..engines.choice import choose_engine
 from ..engines.running import Engine
 from ..imagenet import pretrained_resnet18
 from .backbone import Backbone
+from .baseline import Image
 from .labels import ruined_spots, training_labels
 from .networks import PatchNetwork, Settings
 from .pairs import PairReader
@@ -27,19 +27,28 @@ from .training import choose_examples, stage_examples, train_heads
 @dataclass(frozen=True)
 class LabelledSite:
     patches: pl.DataFrame
-    points: pl.DataFrame
-    baseline: PixelSource
-    images: dict[datetime.date, PixelSource]
+    ruins: pl.DataFrame
+    """The new ones."""
+    baseline: Image
+    images: dict[datetime.date, Image]
     """On each date that has both destroyed and intact patches."""
 
 
 def train_network(
-    sites: Sequence[LabelledSite], settings: Settings, split: str, snap_days: int, backend: str, folder: Path
+    sites: Sequence[LabelledSite],
+    settings: Settings,
+    split: str,
+    snap_days: int,
+    backend: str,
+    folder: Path,
+    cache: Path,
 ) -> dict[str, Any]:
-    """The parts of a model file, all but its smoother."""
+    """The parts of a model file, all but its smoother. With no labelled site, it has no heads."""
     backbone = Backbone(pretrained_resnet18()) if settings.has_backbone else None
+    if not sites:
+        return {"network": PatchNetwork(settings, backbone, []).state(), "trained_on": {}, "split": split}
     engine = choose_engine(backbone, folder / "engine", backend) if backbone else None
-    examples = stage_examples(_examples(sites, settings, snap_days, engine, folder), folder / "pairs")
+    examples = stage_examples(_examples(sites, settings, snap_days, engine, cache), folder / "pairs")
     settings, heads = train_heads(settings, examples)
     ground = pl.concat(site.patches for site in sites).filter(split="train")
     trained_on = dict(sorted(ground.select(split_units(split), "fold").unique().rows()))
@@ -47,7 +56,7 @@ def train_network(
 
 
 def _examples(
-    sites: Sequence[LabelledSite], settings: Settings, snap_days: int, engine: Engine | None, folder: Path
+    sites: Sequence[LabelledSite], settings: Settings, snap_days: int, engine: Engine | None, cache: Path
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     days = [(site, date) for site in sites for date in site.images]
     if not days:
@@ -62,15 +71,14 @@ def _examples(
     for (day,), own in track(chosen.partition_by("day", as_dict=True).items(), "Training dates", len(days)):
         site, date = days[day]
         lattice = Lattice.of(site.patches, settings.pixel_m * settings.patch_px)
-        spots = lattice.locate(site.points["lon"].to_numpy(), site.points["lat"].to_numpy(), settings.spots)
-        ruins = ruined_spots(site.patches, site.points.hstack(spots), date, snap_days, settings.spots)
+        spots = lattice.locate(site.ruins["lon"].to_numpy(), site.ruins["lat"].to_numpy(), settings.spots)
+        ruins = ruined_spots(site.patches, site.ruins.hstack(spots), date, snap_days, settings.spots)
         folds = np.full(site.patches.height, NO_FOLD)
         folds[own["index"]] = own["fold"]
         tiles = []
         for tile in lattice.tiles(site.patches, settings.input_px, settings.margin_px):
             if (wanted := folds[tile.patches] != NO_FOLD).any():
                 tiles.append(tile.only(wanted))
-        place = next(place for place, other in enumerate(sites) if other is site)
-        reader = PairReader(settings, engine, site.baseline.read, folder / f"baseline-{place}")
-        for seen, pairs in track(reader.pairs(tiles, site.images[date].read), "Training tiles", len(tiles)):
+        reader = PairReader(settings, engine, site.baseline, cache)
+        for seen, pairs in track(reader.pairs(tiles, site.images[date], keep=True), "Training tiles", len(tiles)):
             yield pairs, ruins[seen], folds[seen]

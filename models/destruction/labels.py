@@ -9,6 +9,7 @@ import polars as pl
 from ...core import ground
 
 SAME_POINT_M = 0.5
+SOMEWHERE = 2
 
 
 def rounds(dates: Iterable[datetime.date], snap_days: int) -> pl.DataFrame:
@@ -37,24 +38,6 @@ def newest_wins(releases: Sequence[pl.DataFrame], snap_days: int) -> pl.DataFram
     return points.filter(~np.isin(np.arange(points.height), superseded)).drop("age", "first", "last")
 
 
-def patch_history(patches: int, points: pl.DataFrame, covered: dict[int, np.ndarray], snap_days: int) -> pl.DataFrame:
-    """Each patch's intact_until and destroyed_by. Once destroyed, always destroyed, whatever later rounds say.
-
-    `points` has the columns patch (NULL if on none), date, damage and release; `covered` marks each release's patches.
-    """
-    intact_until, destroyed_by = (np.full(patches, "NaT", "datetime64[D]") for _ in range(2))
-    points = points.join(rounds(points["date"], snap_days), on="date")
-    for (first, last), own in sorted(points.partition_by("first", "last", as_dict=True).items()):
-        assessed, ruined = np.zeros(patches, bool), np.zeros(patches, bool)
-        for (release,), released in own.partition_by("release", as_dict=True).items():
-            struck = released.filter(damage="destroyed")["patch"].drop_nulls().to_numpy()
-            ruined[struck] |= covered[release][struck]
-            assessed |= covered[release]
-        destroyed_by[ruined & np.isnat(destroyed_by)] = first
-        intact_until[assessed & np.isnat(destroyed_by)] = last
-    return pl.DataFrame({"intact_until": intact_until, "destroyed_by": destroyed_by})
-
-
 def label_on(date: datetime.date | pl.Expr, snap_days: int) -> pl.Expr:
     """1 from the assessment that found a ruin onwards, 0 up to the last that found none, and NULL otherwise."""
     too_early = (pl.col("destroyed_by") - date).dt.total_days()
@@ -70,28 +53,21 @@ def training_labels(patches: pl.DataFrame, date: datetime.date, snap_days: int) 
 
 
 def ruined_spots(
-    patches: pl.DataFrame, points: pl.DataFrame, date: datetime.date, snap_days: int, spots: int
+    patches: pl.DataFrame, ruins: pl.DataFrame, date: datetime.date, snap_days: int, spots: int
 ) -> np.ndarray:
-    """Patches × rows × columns: where the ruins are in each patch whose label is 1.
+    """Patches × rows × columns: 1 at the ruins of each patch whose label is 1, or SOMEWHERE where none is placed.
 
-    `points` has the columns date and damage, and grid_column and grid_row on a lattice `spots` times finer.
+    `ruins` has the column found_on, and grid_column and grid_row on a lattice `spots` times finer.
     """
-    points = points.join(rounds(points["date"], snap_days), on="date").filter(damage="destroyed")
     place = pl.col("grid_row", "grid_column")
-    points = points.select("first", place // spots, (place % spots).name.suffix("_within"))
+    ruins = ruins.select("found_on", place // spots, (place % spots).name.suffix("_within"))
     struck = patches.with_row_index("patch").filter(label_on(date, snap_days) == 1)
-    struck = struck.join(points, on=["grid_row", "grid_column"])
-    struck = struck.filter(pl.col("first") <= pl.max_horizontal("destroyed_by", pl.lit(date)))
-    ruins = np.zeros((patches.height, spots, spots), bool)
-    ruins[*struck.select("patch", "grid_row_within", "grid_column_within").to_numpy().T] = True
-    return ruins
-
-
-def destroyed_at_baseline(baseline: datetime.date, first_later: datetime.date | None, snap_days: int) -> pl.Expr:
-    """An assessment just after the baseline describes the baseline only if no later image is nearer to it."""
-    lead = (pl.col("destroyed_by") - baseline).dt.total_days()
-    gap = (first_later - baseline).days if first_later else 2 * snap_days + 1
-    return ((lead <= snap_days) & (2 * lead < gap)).fill_null(False)
+    placed = struck.join(ruins, on=["grid_row", "grid_column"])
+    placed = placed.filter(pl.col("found_on") <= pl.max_horizontal("destroyed_by", pl.lit(date)))
+    found = np.zeros((patches.height, spots, spots), np.uint8)
+    found[np.setdiff1d(struck["patch"], placed["patch"])] = SOMEWHERE
+    found[*placed.select("patch", "grid_row_within", "grid_column_within").to_numpy().T] = 1
+    return found
 
 
 def dates_with_both_classes(

@@ -13,7 +13,7 @@ from torch import nn
 
 from ..devices import best_device
 from .backbone import STRIDE, Backbone
-from .heads import Head, PaperCnn, SiameseHead
+from .heads import Head, PaperCnn, PlainChange, SiameseHead
 from .patches import FOLDS, NO_FOLD, Tile, cut
 
 SCORING_BATCH = 64
@@ -56,11 +56,11 @@ def new_head(settings: Settings) -> Head:
 
 
 def logits(head: Head, pairs: np.ndarray) -> np.ndarray:
-    """`pairs` is patches × (before, after) × rows × columns × channels."""
+    """A row for each pair: the patch's log odds, then its spots'."""
     device = best_device()
     with torch.inference_mode():
         found = [head(batch.to(device)) for batch in torch.from_numpy(pairs).split(SCORING_BATCH)]
-    return torch.cat(found).cpu().numpy()
+        return torch.cat([torch.column_stack([odds.patches, odds.spots.flatten(1)]) for odds in found]).cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,17 @@ class PatchNetwork:
     settings: Settings
     backbone: Backbone | None
     heads: list[Head]
+    """None while there are no labels."""
 
-    def score(self, pairs: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    def logits(self, pairs: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """A training patch is scored by the head that left out its fold, and any other by all three."""
-        total = np.zeros(len(pairs))
+        if not self.heads:
+            return logits(PlainChange(), pairs)
+        total = np.zeros((len(pairs), 1 + self.settings.spots**2))
         for fold, head in enumerate(self.heads):
             if (own := (folds == fold) | (folds == NO_FOLD)).any():
                 total[own] += logits(head, pairs if own.all() else pairs[own])
-        return 1 / (1 + np.exp(-(total / np.where(folds == NO_FOLD, FOLDS, 1)).clip(-30, 30)))
+        return total / np.where(folds == NO_FOLD, FOLDS, 1)[:, None]
 
     def state(self) -> dict[str, Any]:
         def tensors(module: nn.Module) -> dict[str, torch.Tensor]:

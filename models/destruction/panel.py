@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from ...core.progress import track
-from .labels import dates_with_both_classes, label_on, training_labels
+from .labels import dates_with_both_classes, label_on
+from .patches import NO_FOLD
 from .scores import labelled_rows
-from .smoothing import REACH_DATES, Neighbourhood, Smoother, TrainingSet
+from .smoothing import LASTING, REACH_DATES, Neighbourhood, Smoother, TrainingSite
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,37 @@ class ScoredSite:
         columns, rows = patches["grid_column"].to_numpy(), patches["grid_row"].to_numpy()
         return cls(patches, dates, Neighbourhood(by_date, columns, rows))
 
-
-def training_sets(site: ScoredSite, snap_days: int) -> Iterator[TrainingSet]:
-    for date in dates_with_both_classes(site.patches, site.dates, snap_days):
-        known = training_labels(site.patches, date, snap_days).select("index", "label", "fold").to_numpy().T
-        yield TrainingSet(site.neighbourhood, site.dates.index(date), *known)
+    @property
+    def folds(self) -> np.ndarray:
+        return self.patches["fold"].fill_null(NO_FOLD).to_numpy()
 
 
-def smoothed_panel(site: ScoredSite, smoother: Smoother, snap_days: int) -> pl.DataFrame:
-    """A row for each patch on each date."""
+def training_site(site: ScoredSite, snap_days: int) -> TrainingSite:
+    """Up to the last date that holds both classes.
+
+    A date with one class teaches only if all of its labels are known. Else they are just those that never changed.
+    """
+    mixed = dates_with_both_classes(site.patches, site.dates, snap_days)
+    rows = site.patches.with_row_index().filter(split="train")
+    labels = []
+    for date in (date for date in site.dates if mixed and date <= mixed[-1]):
+        own = rows.select(label_on(date, snap_days)).to_numpy().ravel().astype(float)
+        labels.append(own if date in mixed or np.isfinite(own).all() else own * np.nan)
+    weights = 1 / rows["review_chance"].fill_null(1).to_numpy()
+    return TrainingSite(
+        site.neighbourhood,
+        rows["index"].to_numpy(),
+        np.array(labels, float).reshape(-1, rows.height),
+        rows["fold"].to_numpy(),
+        weights,
+    )
+
+
+def smoothed_panel(site: ScoredSite, smoother: Smoother | None, snap_days: int) -> pl.DataFrame:
+    """A row for each patch on each date. With no smoother there were no labels, so it only ranks, and flags nothing."""
     if not site.dates:
         return pl.DataFrame()
+    scores = smoother.scores(site.neighbourhood, site.folds) if smoother else _ranked(site.neighbourhood)
     panel = pl.concat(
         site.patches.select(
             "site",
@@ -45,25 +66,43 @@ def smoothed_panel(site: ScoredSite, smoother: Smoother, snap_days: int) -> pl.D
             "lat",
             "split",
             "was_destroyed_at_baseline",
+            "review_chance",
             date=pl.lit(date),
             label=label_on(date, snap_days),
             cnn_score=site.neighbourhood.scores[index].astype(float).round(7),
-            score=smoother.score(site.neighbourhood.features(index)),
+            score=own,
             is_provisional=index >= len(site.dates) - REACH_DATES,
         ).fill_nan(None)
-        for index, date in track(enumerate(site.dates), "Smoothing dates", len(site.dates))
+        for index, (date, own) in track(
+            enumerate(zip(site.dates, scores, strict=True)), "Smoothing dates", len(site.dates)
+        )
     )
     return panel.with_columns(
-        is_destroyed=pl.when(~pl.col("was_destroyed_at_baseline")).then(pl.col("score") >= smoother.cutoff),
+        is_destroyed=pl.col("score") >= smoother.cutoff if smoother else None,
         is_validated=labelled_rows(panel).filter("holds_both")["label"].n_unique() == 2,
     )
 
 
+def _ranked(site: Neighbourhood) -> Iterator[np.ndarray]:
+    """The change that lasts over the dates around, and that a patch's neighbours share."""
+    so_far = np.full(len(site.columns), np.nan)
+    for date in range(len(site.scores)):
+        features = site.features(date)
+        so_far = np.fmax(so_far, now := features[:, LASTING].astype(float) @ [0.7, 0.3] + 0 * features[:, 0])
+        yield np.where(np.isnan(now), np.nan, so_far)
+
+
 def tested_rows(site: ScoredSite, panel: pl.DataFrame, smoother: Smoother) -> pl.DataFrame:
     """The labelled test rows, each also with the score that it had while its image was the newest."""
-    rows = labelled_rows(panel.with_columns(index=pl.int_range(pl.len()).over("date")))
+    earlier = pl.col("score").shift(REACH_DATES).forward_fill().over("patch_id")
+    panel = panel.join(site.patches.select("patch_id", "review_chance"), on="patch_id", maintain_order="left")
+    rows = labelled_rows(panel.with_columns(index=pl.int_range(pl.len()).over("date"), settled=earlier))
     frames = [rows.filter(~pl.col("holds_both")).with_columns(score_as_newest=pl.lit(None, pl.Float64))]
     for (date,), own in rows.filter("holds_both").partition_by("date", as_dict=True).items():
-        features = site.neighbourhood.features(site.dates.index(date), later=0, patches=own["index"].to_numpy())
-        frames.append(own.with_columns(score_as_newest=smoother.score(features)))
+        patches, newest, scores = own["index"].to_numpy(), site.dates.index(date), [own["settled"].to_numpy()]
+        for back in range(min(REACH_DATES, newest + 1)):
+            scores.append(
+                smoother.score(site.neighbourhood.features(newest - back, back, patches), site.folds[patches])
+            )
+        frames.append(own.with_columns(score_as_newest=np.fmax.reduce(scores)))
     return pl.concat(frames)

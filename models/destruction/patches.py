@@ -1,7 +1,7 @@
 """The grid of patches, its tiles for reading, and its split into training and test ground."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,6 +55,11 @@ class Lattice:
     def of(cls, patches: pl.DataFrame, patch_m: float) -> "Lattice":
         return cls(patches["crs"][0], patch_m)
 
+    @classmethod
+    def over(cls, outlines: np.ndarray, patch_m: float) -> "Lattice":
+        lon, lat = shapely.get_coordinates(shapely.centroid(shapely.get_parts(outlines))).T
+        return cls(ground.utm_zone(float(np.median(ground.unbroken(lon))), float(np.median(lat))), patch_m)
+
     def grid(self, column: int, row: int, columns: int, rows: int, patch_px: int = 1) -> Grid:
         size = self.patch_m / patch_px
         transform = Affine(size, 0, column * self.patch_m, 0, -size, -row * self.patch_m)
@@ -65,6 +70,27 @@ class Lattice:
         east, north = ground.transformer(ground.WGS84, self.crs).transform(lon, lat)
         where = {"grid_column": east / self.patch_m, "grid_row": -north / self.patch_m}
         return pl.DataFrame(where).select((pl.all() * spots).floor().cast(pl.Int64, strict=False))
+
+    def index_of(self, places: pl.DataFrame, patches: pl.DataFrame) -> np.ndarray:
+        """The patch that each place (lon, lat) lies in, or -1."""
+        return self.index_at(self.locate(places["lon"].to_numpy(), places["lat"].to_numpy()), patches)
+
+    @staticmethod
+    def index_at(spots: pl.DataFrame, patches: pl.DataFrame) -> np.ndarray:
+        """The same for a grid_column and grid_row."""
+        numbered = patches.select(*spots.columns, patch=pl.int_range(pl.len()))
+        return (
+            spots.join(numbered, on=spots.columns, how="left", maintain_order="left")["patch"].fill_null(-1).to_numpy()
+        )
+
+    def within(self, outlines: np.ndarray) -> pl.DataFrame:
+        """The columns and rows of all patches in the bounds of some outlines."""
+        spots = []
+        for bounds in shapely.bounds(shapely.get_parts(outlines)):
+            edge = self.locate(*shapely.get_coordinates(shapely.segmentize(shapely.box(*bounds), 0.05)).T)
+            ranges = [pl.int_range(edge[c].min(), edge[c].max() + 1, eager=True).to_frame(c) for c in edge.columns]  # pyright: ignore
+            spots.append(ranges[0].join(ranges[1], how="cross"))
+        return pl.concat(spots).unique().sort("grid_row", "grid_column")
 
     def tiles(self, patches: pl.DataFrame, patch_px: int, margin_px: int = 0) -> Iterator[Tile]:
         side = max(1, TILE_PX // patch_px)
@@ -97,27 +123,20 @@ def imaged_patches(
     lattice: Lattice, outlines: np.ndarray, read: Callable[[Grid], Pixels], patch_px: int
 ) -> pl.DataFrame:
     """The columns and rows of the patches that an image observes, within some outlines."""
-    spots = []
-    for west, south, east, north in shapely.bounds(shapely.get_parts(outlines)):
-        edge = lattice.locate(
-            *shapely.get_coordinates(shapely.segmentize(shapely.box(west, south, east, north), 0.05)).T
-        )
-        ranges = [pl.int_range(edge[c].min(), edge[c].max() + 1, eager=True).to_frame(c) for c in edge.columns]  # pyright: ignore
-        spots.append(ranges[0].join(ranges[1], how="cross"))
-    candidates = pl.concat(spots).unique().sort("grid_row", "grid_column")
+    candidates = lattice.within(outlines)
     tiles = list(lattice.tiles(candidates, patch_px))
     seen = map_ahead(lambda tile: tile.patches[tile.seen(read(tile.grid).valid)], tiles)
     return candidates[np.sort(np.concatenate(list(track(seen, "Baseline tiles", len(tiles)))))]
 
 
-def deal_folds(units: pl.DataFrame) -> dict[str, int]:
+def deal_folds(units: pl.DataFrame, deal: Sequence[int] = DEAL) -> dict[str, int]:
     """A fold, or NO_FOLD for test, for each unit, from the columns unit and is_destroyed.
 
     Dealing in order of destruction gives both sides their share of it, however rare it is.
     """
     counts = units.group_by("unit").agg(pl.sum("is_destroyed")).rows()
     ordered = sorted(counts, key=lambda row: (-row[1], zlib.crc32(row[0].encode()), row[0]))
-    return {unit: DEAL[place % len(DEAL)] for place, (unit, _) in enumerate(ordered)}
+    return {unit: deal[place % len(deal)] for place, (unit, _) in enumerate(ordered)}
 
 
 def cut(image: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:

@@ -12,7 +12,7 @@ HOLDS_BOTH = pl.col("label").n_unique().over("site", "date") == 2
 
 def labelled_rows(panel: pl.DataFrame) -> pl.DataFrame:
     """The seen, labelled test patches, each marked by whether its date holds both classes."""
-    rows = panel.filter(pl.col("split").is_not_null()).drop_nulls(["label", "score"])
+    rows = panel.filter(pl.col("split").is_not_null(), pl.col("review_chance").is_null()).drop_nulls(["label", "score"])
     return rows.with_columns(holds_both=HOLDS_BOTH).filter(split="test")
 
 

@@ -1,25 +1,33 @@
-"""The second stage: a forest over each patch's neighbours in space and time. It never sees a neighbour's label."""
+"""The second stage: a forest over each patch's neighbours in space and time. It never sees a neighbour's label.
 
-from collections.abc import Sequence
+A ruin stays a ruin, so a patch's score is the highest that the forest has given it so far.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ...core.errors import EarthtallyError
 from ...core.hardware import cores
 from ..boosting import lightgbm
-from .patches import FOLDS
+from .patches import FOLDS, NO_FOLD
 
 REACH_DATES = 2
-TREES = 300
+HISTORY_DATES = 8
+EVEN_ODDS = -1.1
+"""The log odds at which the network, which learns from one ruin in four, has no opinion."""
+NEXT_FOREST = "\nnext forest\n"
 TREES_PER_FOLD = 100
 MAX_ROWS = 300_000
 TARGET_RECALL = 0.5
-# The score; the mean and deviation of two rings, of earlier dates and of later dates; two means over all five dates.
-RISES_WITH_DESTRUCTION = [1, 1, 0, 1, 0, 1, 0, 1, 0, 1, 1]
+# The score; the mean and deviation of two rings, of earlier dates and of later dates; two means over all five dates;
+# the odds of one change by now, and the mean over a longer past, for the patch and for its inner ring.
+RISES_WITH_DESTRUCTION = [1, 1, 0, 1, 0, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1]
+LASTING = [9, 10]
 FOREST = {
     "boosting": "rf",
     "objective": "regression",
@@ -34,6 +42,8 @@ FOREST = {
     "force_col_wise": True,
     "verbosity": -1,
 }
+
+CutoffRule = Literal["f1", "paper"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,19 @@ class Neighbourhood:
         groups = span[now, inner], span[now, outer], span[:now, patches], span[now + 1 :, patches]
         summaries = [value for group in groups for value in _summary(group, own)]
         lasting = _summary(span[:, patches], own)[0], _summary(span[:, inner].reshape(-1, len(patches)), own)[0]
-        return np.column_stack([own, *summaries, *lasting])
+        history = self._history(date, later)
+        around = [_summary(np.append(each, np.nan)[inner], each[patches])[0] for each in history]
+        return np.column_stack([own, *summaries, *lasting, *(each[patches] for each in history), *around])
+
+    def _history(self, date: int, later: int) -> tuple[np.ndarray, np.ndarray]:
+        """Of every patch: the log odds that its one change has come by the date, and its mean score of late."""
+        start = max(0, date - HISTORY_DATES)
+        span = self.scores[start : date + 1 + later]
+        evidence = np.nan_to_num(_log_odds(span, 1e-3) - EVEN_ODDS) / 2  # Halved, since dates share their errors.
+        since = np.cumsum(evidence[::-1], 0)[::-1]
+        by_now, not_yet = since[: date - start + 1].max(0), since[date - start + 1 :].max(0, initial=0)
+        is_seen = np.isfinite(span).any(0)
+        return np.where(is_seen, by_now - not_yet, np.nan), _summary(span, np.float32("nan"))[0]
 
     @cached_property
     def _rings(self) -> list[np.ndarray]:
@@ -69,72 +91,112 @@ class Neighbourhood:
 
 
 @dataclass(frozen=True)
-class TrainingSet:
-    """The labels of a site's training patches on one date."""
+class TrainingSite:
+    """A site's training patches."""
 
     site: Neighbourhood
-    date: int
     patches: np.ndarray
     labels: np.ndarray
+    """Dates × those patches, NaN where unknown."""
     folds: np.ndarray
+    weights: np.ndarray
+
+    def some(self, is_kept: np.ndarray) -> "TrainingSite":
+        return TrainingSite(
+            self.site, self.patches[is_kept], self.labels[:, is_kept], self.folds[is_kept], self.weights[is_kept]
+        )
 
 
 @dataclass(frozen=True)
 class Smoother:
     forest: str
+    """A forest for each fold, which left that fold out."""
     calibration: list[float]
-    """Weights on the log odds of the forest and of the network, and a constant."""
+    """Weights on the log odds of the forest and of the network, on 1, and on the network's mean over five dates."""
     cutoff: float
 
-    def score(self, features: np.ndarray) -> np.ndarray:
-        seen, scores = np.isfinite(features[:, 0]), np.full(len(features), np.nan)
-        if seen.any():
-            votes = self._booster.predict(features[seen], num_threads=cores())
-            scores[seen] = _calibrated(_evidence(votes, features[seen]), self.calibration)
-        return scores
+    def scores(self, site: Neighbourhood, folds: np.ndarray) -> Iterator[np.ndarray]:
+        """For each date in turn. NaN where unseen."""
+        so_far = np.full(len(folds), np.nan)
+        for date in range(len(site.scores)):
+            now = self.score(site.features(date), folds)
+            so_far = np.fmax(so_far, now)
+            yield np.where(np.isnan(now), np.nan, so_far)
+
+    def score(self, features: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """On one date by itself."""
+        return _calibrated(_evidence(_votes(self._forests, features, folds), features), self.calibration)
 
     @cached_property
-    def _booster(self) -> Any:
-        return lightgbm().Booster(model_str=self.forest)
+    def _forests(self) -> list[Any]:
+        return [lightgbm().Booster(model_str=text) for text in self.forest.split(NEXT_FOREST)]
 
 
-def fit_smoother(training_sets: Sequence[TrainingSet]) -> Smoother:
-    """The calibration and the cutoff come from forests that left out each fold in turn."""
-    views = [
-        (each, later)
-        for each in training_sets
-        for later in range(min(REACH_DATES + 1, len(each.site.scores) - each.date))
+def fit_smoother(sites: Sequence[TrainingSite], rule: CutoffRule = "f1") -> Smoother:
+    """The calibration and the cutoff come from each patch's history as the forest that left it out scores it."""
+    share, random = MAX_ROWS / sum(each.labels.size for each in sites), np.random.default_rng(0)
+    sites = [each.some(random.random(len(each.patches)) < share) for each in sites]
+    features = [[each.site.features(date, patches=each.patches) for date in range(len(each.labels))] for each in sites]
+    forests = _forests_of(sites, features)
+    histories = [
+        np.stack([_evidence(_votes(forests, rows, each.folds), rows) for rows in own])
+        for each, own in zip(sites, features, strict=True)
     ]
-    share, random, parts = MAX_ROWS / sum(len(each.patches) for each, _ in views), np.random.default_rng(0), []
-    for each, later in views:
-        kept = (random.random(len(each.patches)) < share) & np.isfinite(each.site.scores[each.date, each.patches])
-        if kept.any():
-            parts.append(
-                (each.site.features(each.date, later, each.patches[kept]), each.labels[kept], each.folds[kept])
-            )
+    is_known = [np.isfinite(each.labels + history[..., 0]) for each, history in zip(sites, histories, strict=True)]
+
+    def known(values: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate(
+            [np.broadcast_to(own, where.shape)[where] for own, where in zip(values, is_known, strict=True)]
+        )
+
+    def scores(calibration: Sequence[float]) -> np.ndarray:
+        return known(np.fmax.accumulate(_calibrated(history, calibration)) for history in histories)
+
+    labels, weights = known(each.labels for each in sites), known(each.weights for each in sites)
+    calibration = _calibrate(scores, labels, weights)
+    text = NEXT_FOREST.join(forest.model_to_string().partition("\nparameters:")[0] for forest in forests)
+    return Smoother(text, calibration, choose_cutoff(scores(calibration), labels, weights, rule))
+
+
+def _forests_of(sites: Sequence[TrainingSite], features: list[list[np.ndarray]]) -> list[Any]:
+    """They learn from later dates both shown and hidden, as they are for the newest image."""
+    random, parts = np.random.default_rng(0), []
+    for each, own in zip(sites, features, strict=True):
+        for date, (rows, labels) in enumerate(zip(own, each.labels, strict=True)):
+            is_known = np.isfinite(rows[:, 0] + labels)
+            parts.append((rows[is_known], labels[is_known], each.folds[is_known]))
+            for later in range(min(REACH_DATES, len(each.site.scores) - date - 1)):
+                if (kept := is_known & (random.random(len(labels)) < 1 / REACH_DATES)).any():
+                    parts.append((each.site.features(date, later, each.patches[kept]), labels[kept], each.folds[kept]))
     x, y, folds = (np.concatenate(column) for column in zip(*parts, strict=True))
     if len(np.unique(y)) < 2:
         raise EarthtallyError(
             "The training patches that were imaged hold only one class, so there is nothing to learn."
         )
-
-    votes = np.zeros(len(y))
-    for fold in range(FOLDS):
-        if (held := folds == fold).any():
-            votes[held] = _grow(x[~held], y[~held], TREES_PER_FOLD).predict(x[held], num_threads=cores())
-    calibration = _calibrate(_evidence(votes, x), y)
-    cutoff = choose_cutoff(_calibrated(_evidence(votes, x), calibration), y)
-    return Smoother(_grow(x, y, TREES).model_to_string().partition("\nparameters:")[0], calibration, cutoff)
+    return [_grow(x[folds != fold], y[folds != fold], TREES_PER_FOLD) for fold in range(FOLDS)]
 
 
-def choose_cutoff(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The score that reaches 50% recall, or a lower one where that costs no precision."""
+def _votes(forests: Sequence[Any], features: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """A training patch's come from the forest that left it out, and any other's from all. NaN where unseen."""
+    total, count = np.zeros(len(folds)), np.zeros(len(folds))
+    for fold, forest in enumerate(forests):
+        if (own := np.isfinite(features[:, 0]) & ((folds % len(forests) == fold) | (folds == NO_FOLD))).any():
+            total[own] += forest.predict(features[own, : forest.num_feature()], num_threads=cores())
+            count += own
+    return total / np.where(count, count, np.nan)
+
+
+def choose_cutoff(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, rule: CutoffRule) -> float:
+    """The score with the best F1 or, as in the paper, the one that reaches 50% recall."""
     from sklearn.metrics import precision_recall_curve
 
-    precision, recall, thresholds = precision_recall_curve(labels, scores)
-    half = np.flatnonzero(recall >= TARGET_RECALL)[-1]
-    lowest = np.flatnonzero(precision >= precision[half])[0]
-    return float(thresholds[max(0, lowest - 1) : lowest + 1].mean())
+    precision, recall, thresholds = precision_recall_curve(labels, scores, sample_weight=weights)
+    if rule == "paper":  # Or a lower one, where that costs no precision.
+        half = np.flatnonzero(recall >= TARGET_RECALL)[-1]
+        chosen = np.flatnonzero(precision >= precision[half])[0]
+    else:
+        chosen = np.argmax(precision * recall / (precision + recall).clip(1e-12))
+    return float(thresholds[max(0, chosen - 1) : chosen + 1].mean())
 
 
 def _grow(x: np.ndarray, y: np.ndarray, trees: int) -> Any:
@@ -142,7 +204,7 @@ def _grow(x: np.ndarray, y: np.ndarray, trees: int) -> Any:
     return lightgbm().train(settings, lightgbm().Dataset(x, y), trees)
 
 
-def _summary(values: np.ndarray, default: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _summary(values: np.ndarray, default: np.ndarray | np.floating) -> tuple[np.ndarray, np.ndarray]:
     """With nothing seen, the patch's own score stands in: a gap must not tell the forest which date it is."""
     count = np.isfinite(values).sum(0)
     mean = np.where(count, np.nansum(values, 0) / count.clip(1), default)
@@ -151,22 +213,27 @@ def _summary(values: np.ndarray, default: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def _evidence(votes: np.ndarray, features: np.ndarray) -> np.ndarray:
     """The network's own score stays in, since with few ruins a forest's leaves are too coarse to rank them."""
-    chances = np.column_stack([votes.clip(1e-3, 1 - 1e-3), features[:, 0].astype(float).clip(1e-6, 1 - 1e-6)])
-    return np.column_stack([np.log(chances / (1 - chances)), np.ones(len(votes))])
+    own, lasting = (_log_odds(features[:, column].astype(float), 1e-6) for column in (0, LASTING[0]))
+    return np.column_stack([_log_odds(votes, 1e-3), own, np.ones(len(votes)), lasting])
+
+
+def _log_odds(chances: np.ndarray, least: float) -> np.ndarray:
+    chances = chances.clip(least, 1 - least)
+    return np.log(chances / (1 - chances))
 
 
 def _calibrated(evidence: np.ndarray, weights: Sequence[float]) -> np.ndarray:
-    return 1 / (1 + np.exp(-(evidence * weights).sum(1).clip(-30, 30)))
+    return 1 / (1 + np.exp(-(evidence[..., : len(weights)] * weights).sum(-1).clip(-30, 30)))
 
 
-def _calibrate(evidence: np.ndarray, labels: np.ndarray) -> list[float]:
+def _calibrate(scores: Callable[[Sequence[float]], np.ndarray], labels: np.ndarray, weights: np.ndarray) -> list[float]:
     """A logistic fit with Platt's softened labels, which keep it finite when the classes separate."""
     from scipy.optimize import minimize
 
     soft = np.where(labels == 1, (labels.sum() + 1) / (labels.sum() + 2), 1 / (len(labels) - labels.sum() + 2))
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = evidence @ weights
-        return (np.logaddexp(0, odds) - soft * odds).sum(), evidence.T @ (_calibrated(evidence, list(weights)) - soft)
+    def loss(calibration: Sequence[float]) -> float:
+        chances = scores(calibration)
+        return -100 * np.average(soft * np.log(chances) + (1 - soft) * np.log1p(-chances), weights=weights)
 
-    return minimize(loss, [0.5, 0.5, 0], jac=True, bounds=[(0, None), (0.01, None), (None, None)]).x.tolist()
+    return minimize(loss, [0.3, 0.3, 0, 0.3], bounds=[(0, None), (0.01, None), (None, None), (0, None)]).x.tolist()

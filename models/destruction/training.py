@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 
 from ...core.errors import EarthtallyError
 from ...core.progress import log, track
-from ..devices import best_device
+from ..devices import best_device, one_core_each
 from .heads import Head
 from .networks import Settings, logits, new_head
 from .patches import FOLDS
@@ -21,6 +21,8 @@ DESTROYED_PER_BATCH = 16
 UNCHANGED_PER_BATCH = 4
 PASSES = 12
 STEPS = (150, 400)
+SHARP_M, LONGER_WHEN_SHARP = 2, 2
+SETTLING_BATCHES = 8
 RATE = 2e-3
 DECAY = 0.1
 # The bounded search for the paper's network, over the settings that the paper varies.
@@ -37,12 +39,12 @@ class Examples:
     pairs: np.ndarray
     """A memory map."""
     ruins: np.ndarray
-    """Examples × rows × columns: which spots of each patch hold a destroyed building."""
+    """Examples × rows × columns: which spots of each patch hold a destroyed building, as `ruined_spots` has it."""
     folds: np.ndarray
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.ruins.max((1, 2))
+        return self.ruins.max((1, 2)) > 0
 
 
 def choose_examples(labels: np.ndarray) -> np.ndarray:
@@ -77,38 +79,65 @@ def train_heads(settings: Settings, examples: Examples) -> tuple[Settings, list[
     steps = int(np.clip(PASSES * examples.labels.sum() / DESTROYED_PER_BATCH, *STEPS))
     if settings.has_backbone:
         # Sharp imagery repays long training, while on coarse imagery it learns the labels' noise.
-        tried = [[_train(settings, examples, fold, length) for fold in range(FOLDS)] for length in (steps, 3 * steps)]
-        return settings, max(tried, key=lambda heads: _validate(heads, examples))
+        steps *= LONGER_WHEN_SHARP if settings.pixel_m <= SHARP_M else 1
+        heads = [_new_head(settings, examples, fold) for fold in range(FOLDS)]
+        measures = _measures(heads[0], examples)
+        trained = one_core_each(lambda fold: _train(heads[fold], examples, measures, fold, steps), range(FOLDS), FOLDS)
+        return settings, list(trained)
+
+    def trained_cnn(settings: Settings, fold: int, steps: int) -> Head:
+        head = _new_head(settings, examples, fold)
+        return _train(head, examples, torch.zeros(len(examples.folds), 0), fold, steps)
+
     family = [replace(settings, head=head) for head in CNN_SEARCH]
-    settings = max(family, key=lambda each: _validate([_train(each, examples, 0, steps // 2)], examples))
-    return settings, [_train(settings, examples, fold, steps) for fold in range(FOLDS)]
+    settings = max(family, key=lambda each: _validate([trained_cnn(each, 0, steps // 2)], examples))
+    return settings, [trained_cnn(settings, fold, steps) for fold in range(FOLDS)]
 
 
-def _train(settings: Settings, examples: Examples, left_out: int, steps: int) -> Head:
-    torch.manual_seed(left_out)
-    random, device = np.random.default_rng(left_out), best_device()
-    head = new_head(settings).to(device)
-    intact, destroyed = (np.flatnonzero((examples.labels == label) & (examples.folds != left_out)) for label in (0, 1))
+def _new_head(settings: Settings, examples: Examples, seed: int) -> Head:
+    torch.manual_seed(seed)
+    head, random = new_head(settings), np.random.default_rng(0)
+    sample = np.concatenate(
+        [_batch(examples.labels, np.ones(len(examples.folds), bool), random) for _ in range(SETTLING_BATCHES)]
+    )
+    head.settle(torch.from_numpy(np.asarray(examples.pairs[sample])))
+    return head.to(best_device())
+
+
+def _measures(head: Head, examples: Examples) -> torch.Tensor:
+    def of_some(start: int) -> torch.Tensor:
+        return head.measures(torch.from_numpy(np.array(examples.pairs[start : start + BATCH])).to(best_device()))
+
+    return torch.cat(list(one_core_each(of_some, range(0, len(examples.folds), BATCH))))
+
+
+def _batch(labels: np.ndarray, is_allowed: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    intact, destroyed = (np.flatnonzero((labels == label) & is_allowed) for label in (0, 1))
+    return np.r_[random.choice(destroyed, DESTROYED_PER_BATCH), random.choice(intact, BATCH - DESTROYED_PER_BATCH)]
+
+
+def _train(head: Head, examples: Examples, measures: torch.Tensor, left_out: int, steps: int) -> Head:
+    random, dropping, device = np.random.default_rng(left_out), torch.Generator().manual_seed(left_out), best_device()
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=steps)
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-        for _ in track(range(steps), f"Training head {left_out + 1}", steps):
-            rows = np.r_[
-                random.choice(destroyed, DESTROYED_PER_BATCH), random.choice(intact, BATCH - DESTROYED_PER_BATCH)
-            ]
-            pairs = np.asarray(examples.pairs[rows])
-            # A place beside itself is not destroyed, however much it looks like the places that later were.
-            pairs[BATCH - UNCHANGED_PER_BATCH :] = pairs[:UNCHANGED_PER_BATCH, :1]
-            turns = int(random.integers(4))
-            batch = torch.from_numpy(pairs).to(device).rot90(turns, (2, 3))
-            ruins = torch.from_numpy(examples.ruins[rows]).to(device).rot90(turns, (1, 2)).float()
-            if random.random() < 0.5:
-                batch, ruins = batch.flip(2), ruins.flip(1)
-            optimiser.zero_grad()
-            head.loss(batch, ruins).backward()
-            optimiser.step()
-            schedule.step()
+    torch.backends.cudnn.deterministic = True
+    for _ in track(range(steps), f"Training head {left_out + 1}", steps):
+        rows = _batch(examples.labels, examples.folds != left_out, random)
+        pairs, measured = torch.from_numpy(np.asarray(examples.pairs[rows])).to(device), measures[rows]
+        # A place beside itself is not destroyed, however much it looks like the places that later were.
+        pairs[-UNCHANGED_PER_BATCH:] = pairs[:UNCHANGED_PER_BATCH, :1]
+        measured[-UNCHANGED_PER_BATCH:] = head.measures(pairs[-UNCHANGED_PER_BATCH:])
+        turn = partial(_turned, int(random.integers(4)), random.random() < 0.5)
+        optimiser.zero_grad()
+        head.loss(pairs, measured, torch.from_numpy(examples.ruins[rows]).to(device).float(), turn, dropping).backward()
+        optimiser.step()
+        schedule.step()
     return head.eval()
+
+
+def _turned(quarters: int, is_mirrored: bool, images: torch.Tensor) -> torch.Tensor:
+    turned = images.rot90(quarters, (-2, -1))
+    return turned.flip(-2) if is_mirrored else turned
 
 
 def _validate(heads: list[Head], examples: Examples) -> float:
@@ -119,7 +148,7 @@ def _validate(heads: list[Head], examples: Examples) -> float:
         rows = np.flatnonzero(examples.folds == fold)
         for start in range(0, len(rows), 1024):
             labels.append(examples.labels[rows[start : start + 1024]])
-            scores.append(logits(head, np.asarray(examples.pairs[rows[start : start + 1024]])))
+            scores.append(logits(head, np.asarray(examples.pairs[rows[start : start + 1024]]))[:, 0])
     if not any(part.any() for part in labels):
         return 0
     precision = float(average_precision_score(np.concatenate(labels), np.concatenate(scores)))

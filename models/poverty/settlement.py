@@ -11,7 +11,6 @@ from .features import MIN_COVERAGE, Features, observed
 
 SQUARE_M = 100
 MOST_CLASSES = 15
-LOWEST_CONFIDENCE = 0.5
 OF_CLASS = {"building": "count", "line": "length_km", "amenity": "amenities"}
 
 

@@ -1,7 +1,7 @@
 -- The first date on which each flagged patch was flagged. It was destroyed, if at all, by then.
 -- first_flagged: The first date with a flag.
 -- last_seen_intact: The last date before that on which it was seen and not flagged. NULL means the baseline.
--- share_flagged_since: The share of its seen dates since then that are flagged. A low share suggests a false alarm.
+-- share_flagged_since: The share of its seen dates since then that are flagged. It is 1, since a ruin stays a ruin.
 -- is_provisional: Whether later images may still revise the first flag.
 WITH firsts AS (
     SELECT site, patch_id, min(date) AS first_flagged

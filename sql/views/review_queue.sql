@@ -1,4 +1,4 @@
--- Newly flagged patches for a person to verify, best first: flagged when last seen, and first on a provisional date.
+-- Patches for a person to verify, best first: those newly flagged or, with no labels to learn from, the most changed.
 -- first_flagged: The first date with a flag.
 -- rank: The place in the site's queue.
 WITH latest AS (
@@ -19,7 +19,7 @@ SELECT
     patches.lat,
     geometry
 FROM latest
-JOIN first_destruction USING (site, patch_id)
+LEFT JOIN first_destruction USING (site, patch_id)
 JOIN patches USING (site, patch_id)
-WHERE is_destroyed AND is_provisional
+WHERE (is_destroyed AND is_provisional) OR is_destroyed IS NULL
 ORDER BY score DESC, site, patch_id

@@ -1,14 +1,23 @@
-from ..schema import LAT, LON, Table, date, flag, geometry, integer, number, text
+from ..schema import LAT, LON, Table, blob, date, flag, geometry, integer, number, text
 
 SITE = text("site", "The site's name in the study.")
 SITE_OR_ALL = text("site", "The site's name in the study, or 'all' for the sites pooled.")
 DATE = date("date", "The image's date.")
 PATCH = text("patch_id", "The patch's column and row on the site's UTM grid.")
-SPLIT = text("split", "train or test. NULL where the patch is never labelled or was destroyed at the baseline.")
+SPLIT = text("split", "train or test. NULL where the patch is never labelled.")
 AT_BASELINE = flag("was_destroyed_at_baseline", "Whether it held a destroyed building before the baseline image.")
 CNN_SCORE = number("cnn_score", "The network's score, from a network that did not train on the patch.")
 MODEL_ID = text("model_id", "The hash of the model that scored it.")
 STAGE = text("stage", "cnn, or smoothed (after the forest).")
+BUILDING = text("building_id", "The file's id for it, or else its row. A ruin on no footprint is point-N.")
+COUNTS = [
+    number("buildings_destroyed", "Since the baseline, known or estimated. NULL where there is no evidence."),
+    number("buildings_low", "The lower end of a 90% interval."),
+    number("buildings_high", "Its upper end."),
+    number("people", "Those who lived in them. NULL without a population raster."),
+    flag("is_known", "Whether nothing in the count is estimated, so that its interval has no width."),
+    number("share_observed", "The share of the ground that was seen clearly, or assessed, on the date."),
+]
 
 DAMAGE_LABELS = Table(
     "damage_labels",
@@ -37,11 +46,12 @@ PATCHES = Table(
         text("block_id", "The block of 8 × 8 patches that it lies in."),
         SPLIT,
         integer("fold", "For a training patch, the one of three networks that did not train on it."),
-        date("intact_until", "The last assessment at which it held no destroyed building."),
-        date("destroyed_by", "The first assessment at which it held one."),
+        date("intact_until", "The last assessment, or verdict, at which it held no new ruin."),
+        date("destroyed_by", "The first at which it held one."),
         AT_BASELINE,
         flag("is_no_analysis", "Whether it lies in a zone that the assessments left out."),
         geometry("The patch, as WKB."),
+        number("review_chance", "Where a verdict labels it for training, its chance of being reviewed. Else NULL."),
     ],
     has_plain_geometry=True,
 )
@@ -57,7 +67,11 @@ PATCH_SCORES = Table(
     "patch_scores",
     "The first stage: the network's score for each patch on each date after the baseline.",
     [SITE, DATE, PATCH],
-    [CNN_SCORE, text("backend", "The back end and precision that ran the network.")],
+    [
+        CNN_SCORE,
+        text("backend", "The back end and precision that ran the network."),
+        blob("spot_scores", "Where in the patch, row by row: a signed byte for each spot, in eighths of log odds."),
+    ],
 )
 
 DESTRUCTION_MODELS = Table(
@@ -66,7 +80,7 @@ DESTRUCTION_MODELS = Table(
     [MODEL_ID],
     [
         text("weights", "The file's path within the lake. Copy it out and name it in destruction.weights to keep it."),
-        number("cutoff", "The score that reaches 50% recall on training patches, or more at no cost in precision."),
+        number("cutoff", "The score from which a patch is flagged. NULL if there were no labels to learn from."),
     ],
 )
 
@@ -78,10 +92,10 @@ DESTRUCTION_PANEL = Table(
         LON,
         LAT,
         SPLIT,
-        integer("label", "1 if it held a destroyed building, 0 if none, NULL if the assessments cannot say."),
+        integer("label", "1 if it held a ruin that is new since the baseline, 0 if none, NULL if unknown."),
         CNN_SCORE,
-        number("score", "The calibrated chance that it was destroyed since the baseline. NULL if unseen."),
-        flag("is_destroyed", "Whether score reaches the cutoff. NULL if unseen or destroyed at the baseline."),
+        number("score", "The chance of that, which never falls. With no labels, only a rank. NULL if unseen."),
+        flag("is_destroyed", "Whether score reaches the cutoff. NULL if unseen, or if there is no cutoff."),
         AT_BASELINE,
         flag("is_provisional", "Whether later images will still revise the score: the last two dates."),
         flag("is_validated", "Whether the site has test patches of both classes to judge the model by."),
@@ -122,18 +136,87 @@ DESTRUCTION_TIMELINE = Table(
     "How much of each site is destroyed on each date. A count of flags is not a count of ruins, so both are here.",
     [SITE, DATE],
     [
-        integer("n_observed", "The patches seen on the date, less those destroyed at the baseline."),
+        integer("n_observed", "The patches seen on the date."),
         integer("n_flagged", "Those of them flagged as destroyed."),
         number("share_flagged", "Their share."),
-        number("estimated_destroyed", "The estimated number of observed patches destroyed since the baseline."),
-        number("low", "The lower end of a 90% interval. NULL for an unvalidated site."),
+        number("estimated_destroyed", "Patches with a new ruin, known or estimated. NULL with no labels or verdicts."),
+        number("low", "The lower end of a 90% interval."),
         number("high", "The upper end of a 90% interval."),
-        integer("n_destroyed_at_baseline", "The patches destroyed before the baseline, counted apart."),
+        integer("n_destroyed_at_baseline", "The patches that held a ruin before the baseline."),
         number("precision", "The cutoff's precision on the site's test patches."),
         number("recall", "The cutoff's recall on the site's test patches."),
         flag("is_provisional", "Whether later images will still revise the row."),
         flag("is_validated", "Whether the site has test patches of both classes to judge the model by."),
+        integer("n_known", "The patches that an assessment or a verdict has found destroyed by then."),
+        *COUNTS,
     ],
+)
+
+DESTRUCTION_AREAS = Table(
+    "destruction_areas",
+    "How many buildings are destroyed in each district on each date, and how many people lived in them.",
+    [SITE, DATE, text("area_id", "The district's id, or else its name.")],
+    [
+        text("area_name", "Its name."),
+        integer("n_buildings", "Its footprints on the site's ground. NULL without footprints."),
+        *COUNTS,
+        geometry("The district, as WKB."),
+    ],
+)
+
+SITE_BUILDINGS = Table(
+    "site_buildings",
+    "The footprints on each site's ground.",
+    [SITE, BUILDING],
+    [LON, LAT, number("area_m2", "Its area."), geometry("The footprint, as WKB.")],
+)
+
+BUILDING_DAMAGE = Table(
+    "building_damage",
+    "Each footprint, and each assessed ruin that lies on none: how likely it is destroyed, and since when.",
+    [SITE, BUILDING],
+    [
+        LON,
+        LAT,
+        number("score", "Its chance of being destroyed since the baseline, by the images alone. NULL if never seen."),
+        date("first_destroyed", "The date by which it was destroyed, by the assessments or else the images. Or NULL."),
+        flag("is_assessed", "Whether an assessment looked at it."),
+        date("destroyed_by", "The first assessment that found it destroyed, be that before the baseline."),
+        number("people", "The people who lived in it, by its share of the built area around it."),
+        geometry("The footprint or the assessment's point, as WKB."),
+    ],
+)
+
+VERDICTS = Table(
+    "verdicts",
+    "What reviewers said of patches.",
+    [SITE, DATE, PATCH],
+    [
+        text("verdict", "destroyed, intact or unsure."),
+        number("buildings", "How many buildings were destroyed, where the reviewer said."),
+        text("round", "The review page that it was given on."),
+        number("chance", "That the patch was reached in that round. NULL if it was not drawn by the page."),
+    ],
+)
+
+REVIEW_SAMPLE = Table(
+    "review_sample",
+    "The patches on each site's review page, in its order. However far a reviewer gets, they are a sample.",
+    [SITE, integer("place", "Its place on the page, from 1.")],
+    [
+        PATCH,
+        DATE,
+        text("round", "Names this page's draw."),
+        number("weight", "How much it is worth a look."),
+        number("reach", "If the reviewer stops after this one, each patch's chance is its weight times this, up to 1."),
+    ],
+)
+
+REVIEW_PAGES = Table(
+    "review_pages",
+    "Each site's offline page for judging patches.",
+    [SITE, text("file", "Its path within the lake.")],
+    [],
 )
 
 SITE_EVENTS = Table(
@@ -157,7 +240,7 @@ SITE_EVENTS = Table(
 
 EVENT_STUDY = Table(
     "event_study",
-    "How a patch's score moves around an event in it, with patch and date effects (Mueller et al., Figure 5).",
+    "How a patch's score moves around an event in it, beside patches not yet struck (Mueller et al., Figure 5).",
     [
         SITE,
         text("outcome", "score or cnn_score. Smoothing over later dates leaks into the leads of score."),
@@ -165,7 +248,7 @@ EVENT_STUDY = Table(
     ],
     [
         number("estimate", "The change against the images before the fifth lead, or the earliest lead seen."),
-        number("std_error", "Its error, clustered by block."),
+        number("std_error", "Its error, allowing for events that share a block."),
         number("low", "The lower end of a 95% interval."),
         number("high", "The upper end of a 95% interval."),
         number("p_value", "For a change of zero."),

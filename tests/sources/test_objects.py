@@ -13,7 +13,7 @@ from pyproj import Geod
 from support import DATA, needs_data, paths_to
 
 from earthtally.core.errors import EarthtallyError
-from earthtally.models.poverty.coverage import covered_ground
+from earthtally.models.coverage import covered_ground
 from earthtally.sources.objects import read_objects
 from earthtally.sources.outlines import measure
 
