@@ -15,7 +15,7 @@ from measure import process, timed
 from earthtally.assets.destruction.patch_scores import patch_scores
 from earthtally.assets.registry import open_plan
 from earthtally.models.destruction.event_study import event_study
-from earthtally.models.destruction.smoothing import Neighbourhood, TrainingSet, fit_smoother
+from earthtally.models.destruction.smoothing import Neighbourhood, TrainingSite, fit_smoother
 
 SCORED_PATCHES = 4000
 
@@ -30,7 +30,7 @@ def scoring(study_file: Path, lake: Path) -> None:
     given = plan.arguments(patch_scores, max(plan.partitions(patch_scores)))
     models, weights, baseline = given["models"], given["network"]["weights"].item(), given["baseline"]
     files = models.file(weights), models.cache(weights)
-    scorer = SiteScorer(*files, "auto", baseline.content, given["patches"], baseline.mosaic, given["trial"])
+    scorer = SiteScorer(*files, models.features, "auto", given["patches"], baseline, given["trial"])
     tiles = scorer.tiles()
     engine, network, after = scorer.engine(tiles), _network(scorer.weights), given["pixels"]
     tiles = tiles[: np.searchsorted(np.cumsum([len(tile.patches) for tile in tiles]), SCORED_PATCHES) + 1]
@@ -42,10 +42,10 @@ def scoring(study_file: Path, lake: Path) -> None:
             images = torch.from_numpy(np.stack([mosaic.read(tile.grid).rgb for mosaic in (scorer.baseline, after)]))
             with torch.inference_mode():
                 features = backbone(images.to(best_device())).cpu().numpy()
-            network.score(np.stack([network.settings.crops(each, tile) for each in features], 1), folds[tile.patches])
+            network.logits(np.stack([network.settings.crops(each, tile) for each in features], 1), folds[tile.patches])
 
     count = sum(len(tile.patches) for tile in tiles)
-    ours, peer = timed(lambda: list(scorer.scores(engine, tiles, after)), 2)[0], timed(plain)[0]
+    ours, peer = timed(lambda: list(scorer.logits(engine, tiles, after)), 2)[0], timed(plain)[0]
     print(
         f"{count:,} patches: {count / ours:,.0f} a second on {engine.name}; "
         f"plain PyTorch {count / peer:,.0f}; {peer / ours:.1f} ×"
@@ -63,17 +63,14 @@ def second_stage(patches: int, dates: int) -> None:
     )
     blocks = rows // 8 * 40 + columns // 8
     train = np.flatnonzero(blocks % 10 < 7)
-    smoother = fit_smoother(
-        [TrainingSet(site, date, train, labels[date, train], blocks[train] % 3) for date in range(dates)]
-    )
+    folds = np.where(blocks % 10 < 7, blocks % 3, -1)
+    smoother = fit_smoother([TrainingSite(site, train, labels[:, train] * 1.0, folds[train], np.ones(len(train)))])
 
     days = [datetime.date(2013, 1, 1) + datetime.timedelta(60 * step) for step in range(dates)]
-    ground = pl.DataFrame(
-        {"patch_id": np.arange(patches).astype(str), "block_id": blocks, "was_destroyed_at_baseline": False}
-    )
+    ground = pl.DataFrame({"patch_id": np.arange(patches).astype(str), "block_id": blocks})
     panel = pl.concat(
-        ground.with_columns(date=day, cnn_score=site.scores[step], score=smoother.score(site.features(step)))
-        for step, day in enumerate(days)
+        ground.with_columns(date=day, cnn_score=site.scores[step], score=scores)
+        for step, (day, scores) in enumerate(zip(days, smoother.scores(site, folds), strict=True))
     )
     struck = np.flatnonzero(fell < dates)[::5]
     events = ground[struck].with_columns(date=pl.Series(days).gather(fell[struck]), excluded=pl.lit(None, str))

@@ -65,12 +65,10 @@ class Trial:
     def kept_ground(self, draw: int) -> shapely.Geometry:
         """Squares of one size, at random."""
         random, side = np.random.default_rng(draw), SIDES_IN_PATCHES[draw % len(SIDES_IN_PATCHES)]
-        spots = (self.patches.select("grid_column", "grid_row").to_numpy() + random.integers(side, size=2)) // side
-        square = np.unique(spots, axis=0, return_inverse=True)[1]
-        is_kept = random.permutation(square.max() + 1)[square] < KEPT * (square.max() + 1)
-        return shapely.union_all(
-            shapely.buffer(shapely.from_wkb(self.patches["geometry"].filter(is_kept).to_numpy()), 1e-8, quad_segs=1)
-        )
+        shift, lattice = random.integers(side, size=2), self.given["ground"][1]
+        squares = np.unique((self.patches.select("grid_column", "grid_row").to_numpy() + shift) // side, axis=0)
+        kept = random.permutation(squares)[: round(KEPT * len(squares))] * side - shift
+        return shapely.union_all([lattice.grid(column, row, side, side).footprint() for column, row in kept])
 
     def rerun(self, keys: str) -> StudyPlan:
         site, model = self.site, self.plan.study.destruction

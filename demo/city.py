@@ -7,22 +7,26 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from .drawing import Thing, draw_rubble, draw_scene, utm_grid, write_raster
+from .drawing import Thing, draw_rubble, draw_scene, utm_grid, write_raster, write_shapes
 
 PATCH_PX = 24
 ORIGIN = (480_000, 120_000)  # On the patch lattice, so that each house lies in one patch.
 DATES = [datetime.date(2020, month, 1) for month in range(1, 11)]
 ASSESSED = (2, 4, 5, 7)
 STRIKES_PER_PATCH = 0.025
+PEOPLE_PER_HOUSE = 5
+QUARTERS = ("North-west", "North-east", "South-west", "South-east")
 
 
 def write_city(folder: Path, random: np.random.Generator, across: int = 40) -> None:
-    """Writes images/, damage.csv, events.csv, and planted.csv with the first image that shows each ruin."""
+    """Writes images/, damage.csv, events.csv, who lives where, and planted.csv with the first image of each ruin."""
     grid = utm_grid(*ORIGIN, across * PATCH_PX, across * PATCH_PX)
     plots = np.array([plot for plot in product(range(across), repeat=2) if random.random() < 0.7])
     centres = (plots + 0.5) * PATCH_PX + random.uniform(-2, 2, plots.shape)
     houses = [Thing("house", x, y, random.random() < 0.5) for x, y in centres]
     lon, lat = grid.to_lonlat(*centres.T)
+
+    _write_homes(folder, houses, plots, across)
 
     fell = np.full(len(houses), len(DATES))
     targets = random.permutation(len(houses))[: round(STRIKES_PER_PATCH * across**2)]
@@ -56,3 +60,16 @@ def write_city(folder: Path, random: np.random.Generator, across: int = 40) -> N
     }
     events = pl.DataFrame(events | {"deaths": random.poisson(4, len(targets))})
     events.filter(fell[targets] == struck).write_csv(folder / "events.csv")
+
+
+def _write_homes(folder: Path, houses: list[Thing], plots: np.ndarray, across: int) -> None:
+    """The footprints, a raster of their people, and four quarters."""
+    grid, half = utm_grid(*ORIGIN, across * PATCH_PX, across * PATCH_PX), across * PATCH_PX // 2
+    people = np.zeros((across, across, 1), np.float32)
+    people[plots[:, 1], plots[:, 0]] = PEOPLE_PER_HOUSE
+    write_raster(folder / "population.tif", grid.coarser(PATCH_PX), people)
+    write_shapes(folder / "buildings.geojson", grid, [(house.bounds, {}) for house in houses])
+    corners = zip(product((0, half), repeat=2), QUARTERS, strict=True)
+    write_shapes(
+        folder / "quarters.geojson", grid, [((x, y, x + half, y + half), {"name": name}) for (y, x), name in corners]
+    )

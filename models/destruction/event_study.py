@@ -1,7 +1,6 @@
 """How a patch's score moves around an event in it, beside the patches around it that are not yet struck."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,33 +9,44 @@ REACH = 5
 MIN_EVENTS = 10
 MIN_BLOCKS = 5
 MIN_CONTROLS = 8
+DRAWS = 999
 NEVER = 10**6
 OUTCOMES = ("score", "cnn_score")
 ESTIMATES = ["estimate", "std_error", "low", "high", "p_value"]
 
 
-@dataclass(frozen=True)
-class _Struck:
-    """The patches of a site, each with the index of the first image after its first event, or NEVER."""
+class _Contrast(NamedTuple):
+    """One event at one time."""
 
-    onsets: np.ndarray
-    blocks: np.ndarray
-    usable: np.ndarray
+    block: int
+    effect: float
+    """The patch's change, less its controls' mean change."""
+    placebos: np.ndarray
+    """The same for controls drawn at random, each in the patch's place."""
 
-    def contrasts(self, values: np.ndarray) -> Iterator[tuple[int, int, float, float]]:
-        """For each event and event time: the block, the patch's change less its controls', and how those vary."""
-        for patch in self.usable:
-            block, since = self.blocks[patch], (np.arange(len(values)) - self.onsets[patch]).clip(-REACH - 1, REACH)
-            since = np.where(np.isfinite(values[:, patch]), since, NEVER)
-            reference, *times = np.unique(since[since < NEVER]).tolist()
-            for time in times:
-                dates = np.flatnonzero(since == time), np.flatnonzero(since == reference)
-                is_control = self.onsets > max(dates[0][-1], self.onsets[patch])
-                for candidates in (is_control & (self.blocks == block), is_control):
-                    own, *others = _change(values, np.r_[patch, np.flatnonzero(candidates)], *dates)
-                    if len(controls := np.array(others)[np.isfinite(others)]) >= MIN_CONTROLS:
-                        yield time, int(block), own - controls.mean(), controls.var(ddof=1) * (1 + 1 / len(controls))
-                        break
+
+def _contrasts(
+    values: np.ndarray, onsets: np.ndarray, blocks: np.ndarray, usable: np.ndarray
+) -> dict[int, list[_Contrast]]:
+    """By event time. The controls are the patches of its block that are not yet struck or, if few, all that are not."""
+    found: dict[int, list[_Contrast]] = {}
+    random, everywhere = np.random.default_rng(0), np.arange(len(blocks))
+    for patch in usable:
+        since = (np.arange(len(values)) - onsets[patch]).clip(-REACH - 1, REACH)
+        since = np.where(np.isfinite(values[:, patch]), since, NEVER)
+        reference, *times = np.unique(since[since < NEVER]).tolist()
+        in_block = np.flatnonzero(blocks == blocks[patch])
+        for time in times:
+            dates = np.flatnonzero(since == time), np.flatnonzero(since == reference)
+            for candidates in (in_block, everywhere):
+                controls = candidates[onsets[candidates] > max(dates[0][-1], onsets[patch])]
+                changes = _change(values, np.r_[patch, controls], *dates)
+                if len(changes := changes[np.isfinite(changes)]) > MIN_CONTROLS:
+                    effects = (changes - changes.mean()) * len(changes) / (len(changes) - 1)
+                    placebos = random.choice(effects, DRAWS).astype(np.float32)
+                    found.setdefault(time, []).append(_Contrast(int(blocks[patch]), effects[0], placebos))
+                    break
+    return found
 
 
 def _change(values: np.ndarray, patches: np.ndarray, later: np.ndarray, earlier: np.ndarray) -> np.ndarray:
@@ -62,41 +72,31 @@ def event_study(panel: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     usable = np.flatnonzero((is_seen & is_after).any(0) & (is_seen & ~is_after).any(0))
     if len(usable) < MIN_EVENTS or len(set(blocks[usable])) < MIN_BLOCKS:
         return _nothing(len(usable), events)
-    struck, schema = _Struck(onsets, blocks, usable), ["event_time", "block", "effect", "placebo"]
-    frames = [
-        _pooled(pl.DataFrame(list(struck.contrasts(own)), schema, orient="row")).with_columns(outcome=pl.lit(outcome))
+    rows = [
+        {"outcome": outcome, "event_time": time, "n_events": len(usable), "reason": None} | _pooled(contrasts)
         for outcome, own in values.items()
+        for time, contrasts in _contrasts(own, onsets, blocks, usable).items()
+        if len({each.block for each in contrasts}) >= MIN_BLOCKS - 2
     ]
-    rows = pl.concat(frames).with_columns(n_events=len(usable), reason=None)
-    return rows if rows.height else _nothing(len(usable), events)
+    return pl.DataFrame(rows) if rows else _nothing(len(usable), events)
 
 
-def _pooled(contrasts: pl.DataFrame) -> pl.DataFrame:
-    """The mean effect at each time, with a t interval over blocks.
+def _pooled(contrasts: list[_Contrast]) -> dict[str, float]:
+    """The mean effect, tested by randomisation, which holds however few the events and however skewed the scores.
 
-    A few events may all be calm, and agree by chance. So the variance is at least what calm controls would show.
+    Each mean is divided by its own error among blocks, so that the test also holds where struck patches vary more.
+    A few events may all be calm, and agree by chance, so no error is less than the placebos' spread.
     """
-    from scipy import stats
-
-    effect, count = pl.col("effect"), pl.len()
-    contrasts = contrasts.with_columns(off=(effect - effect.mean()).over("event_time") / count.over("event_time"))
-    contrasts = contrasts.with_columns(share=(count.over("event_time", "block") / count.over("event_time")))
-    # Bell and McCaffrey's correction, for a mean.
-    contrasts = contrasts.with_columns(
-        of_block=pl.col("off") * pl.sum("off").over("event_time", "block") / (1 - pl.col("share"))
-    )
-    rows = contrasts.group_by("event_time").agg(
-        estimate=effect.mean(),
-        blocks=pl.n_unique("block"),
-        freedom=count / pl.sum("share") - 1,
-        std_error=pl.max_horizontal(pl.sum("of_block"), pl.sum("placebo") / count**2, 1e-18).sqrt(),
-    )
-    rows = rows.filter(pl.col("blocks") >= MIN_BLOCKS - 2).sort("event_time")
-    freedom, estimate, error = (rows[name].to_numpy() for name in ("freedom", "estimate", "std_error"))
-    reach = stats.t.ppf(0.975, freedom) * error
-    return rows.with_columns(
-        low=estimate - reach, high=estimate + reach, p_value=2 * stats.t.sf(np.abs(estimate / error), freedom)
-    )
+    effects = np.array([np.r_[each.effect, each.placebos] for each in contrasts])
+    block = np.unique([each.block for each in contrasts], return_inverse=True)[1]
+    means, of_blocks = effects.mean(0), np.zeros((block.max() + 1, 1 + DRAWS))
+    np.add.at(of_blocks, block, (effects - means) / len(effects))
+    variances = (of_blocks**2 / (1 - np.bincount(block) / len(block))[:, None]).sum(0)
+    errors = np.sqrt(np.maximum(variances, means[1:].var() + 1e-18))
+    observed, *placebos = np.abs(means / errors)
+    reach = np.quantile(placebos, 0.95) * errors[0]
+    p_value = (1 + (np.array(placebos) >= observed * (1 - 1e-6)).sum()) / (1 + DRAWS)
+    return dict(zip(ESTIMATES, (means[0], errors[0], means[0] - reach, means[0] + reach, p_value), strict=True))
 
 
 def _nothing(usable: int, events: pl.DataFrame) -> pl.DataFrame:

@@ -31,10 +31,10 @@ class Design:
         """A count is the chance of any ruin, times the ruins in a patch that has some."""
         odds = log_odds(chances)
         if not is_count:
-            return cls(np.column_stack([np.ones(len(odds)), odds]), odds, np.array([2, 0.4]), False)
+            return cls(np.column_stack([np.ones(len(odds)), odds]), odds, np.array([6, 0.4]), False)
         log_chance = -np.logaddexp(0, -odds)
         terms = np.column_stack([np.ones(len(odds)), log_chance, odds - log_chance])
-        return cls(terms, log_chance, np.array([2, 0.3, 0.2]), True)
+        return cls(terms, log_chance, np.array([6, 0.3, 0.2]), True)
 
     def rows(self, wanted: np.ndarray) -> "Design":
         return Design(self.terms[wanted], self.offset[wanted], self.prior_sd, self.is_count)

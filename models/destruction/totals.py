@@ -8,7 +8,6 @@ import datetime
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,8 @@ FAINT_RISE = 0.05
 """A unit whose chance rises by less than this says little of when it fell, and follows the site."""
 STANDING_REACH = 0.85
 DOUBT_OF_TIMING = 0.5
-DOUBT_OF_GROWTH = 1.3
+DOUBT_OF_GROWTH = 1.0
+LEAST_SHARPNESS = 0.1
 LEAST_DOUBT = 0.03
 
 
@@ -116,7 +116,7 @@ def totals(units: Units, checks: Sequence[Check], dates: Sequence[datetime.date]
         elif len(before) < len(anchors):
             total = _between(before[-1], anchors[len(before)], np.nan_to_num(units.chances_on(date)), groups)
         else:
-            total = _beyond(anchors, units, units.chances_on(date), groups)
+            total = _beyond(anchors[-1], units, units.chances_on(date), groups)
         # A ruin stays a ruin, though an estimate of it may have been too high.
         is_held = ~total.is_known & (total.estimate < last.estimate)
         last = replace(
@@ -151,12 +151,6 @@ def _anchor(units: Units, check: Check, groups: Any) -> _Anchor | None:
     return _Anchor(check, total, chances, coefficients)
 
 
-def _sharpness(first: _Anchor, second: _Anchor) -> tuple[float, float]:
-    """How far the chances rose, from 0 to 1, of the units that fell between two checks; and how many those were."""
-    fell = (second.total.by_unit - first.total.by_unit).clip(0)
-    return float(fell @ (second.chances - first.chances).clip(0) / max(fell.sum(), 1e-9)), float(fell.sum())
-
-
 def _between(first: _Anchor, second: _Anchor, chances: np.ndarray, groups: Any) -> Total:
     """Chances that many standing units reach too say nothing of timing: they are there from the first calm image."""
     change = second.total.by_unit - first.total.by_unit
@@ -166,7 +160,8 @@ def _between(first: _Anchor, second: _Anchor, chances: np.ndarray, groups: Any) 
     risen, fell = (chances - start).clip(0, rise), change.clip(0)
     of_site = (fell @ risen + 0.5e-3) / (fell @ rise + 1e-3)
     way = (risen + FAINT_RISE * of_site) / (rise + FAINT_RISE)
-    by_unit, bluntness = first.total.by_unit + change * way, 1 - _sharpness(first, second)[0]
+    by_unit = first.total.by_unit + change * way
+    bluntness = 1 - fell @ (second.chances - first.chances).clip(0) / max(fell.sum(), 1e-9)
 
     fallen = groups @ fell
     share = (groups @ (fell * way) / fallen.clip(1e-9)).clip(LEAST_DOUBT, 1 - LEAST_DOUBT)
@@ -177,18 +172,20 @@ def _between(first: _Anchor, second: _Anchor, chances: np.ndarray, groups: Any) 
     return Total(first.check.date, by_unit, first.total.found, estimate, sd, second.total.most, is_known)
 
 
-def _beyond(anchors: Sequence[_Anchor], units: Units, chances: np.ndarray, groups: Any) -> Total:
-    last = anchors[-1]
-    is_seen = np.isfinite(chances) & units.is_estimated
+def _beyond(last: _Anchor, units: Units, chances: np.ndarray, groups: Any) -> Total:
+    """A blunt model's chances rise little for each new ruin, and also rise for none. It is given most of the benefit."""
+    fallen, is_seen = last.total.by_unit.clip(0, 1), np.isfinite(chances) & units.is_estimated
+    if units.is_count:
+        fallen = np.where(last.check.is_known, last.check.taught, last.total.by_unit).clip(0, 1)
+    means = [last.chances @ (each * is_seen) / max(each @ is_seen, 1e-9) for each in (fallen, 1 - fallen)]
+    bluntness = 1 - max(means[0] - means[1], LEAST_SHARPNESS)
     then, now = (
         Design.of_chances(np.nan_to_num(each), units.is_count).mean(last.coefficients)
         for each in (last.chances, chances)
     )
-    growth = (now - then).clip(0) * is_seen * (1 + last.check.unmapped)
+    growth = (now - then).clip(0) * is_seen * (1 + last.check.unmapped) * (1 - bluntness / 3) / (1 - bluntness)
     if not units.is_count:
-        growth *= (1 - last.total.by_unit).clip(0) / (1 - then).clip(1e-3)
-    sharpness, fell = np.transpose([_sharpness(*pair) for pair in pairwise(anchors)])
-    bluntness = 1 - sharpness @ fell / max(fell.sum(), 1e-9)
+        growth *= 1 - fallen
 
     grown = groups @ growth
     sd = np.sqrt(last.total.sd**2 + ((LEAST_DOUBT + DOUBT_OF_GROWTH * bluntness) * grown) ** 2 + bluntness * grown)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import rasterio
 import rasterio.shutil
+from clouds import clouded
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 from support import DATA, build, edit, needs_data, query, write_study
@@ -78,8 +79,8 @@ def test_a_kept_model_scores_an_unlabelled_site_and_never_tests_on_its_training_
     build(write_study(other, text))
     assert query(other, PANEL).equals(expected)
     town = query(other, "FROM destruction_timeline WHERE site = '<town>' ORDER BY date").row(-1, named=True)
-    assert (town["is_validated"], town["low"]) == (False, None)
-    assert town["estimated_destroyed"] == pytest.approx(pl.read_csv(other / "town/planted.csv").height, rel=0.2)
+    assert (town["is_validated"], town["estimated_destroyed"], town["buildings_destroyed"]) == (False, None, None)
+    assert town["n_flagged"] == pytest.approx(pl.read_csv(other / "town/planted.csv").height, rel=0.2)
 
     edit(other / "earthtally.toml", "patch_px = 24", "patch_px = 32")
     with pytest.raises(EarthtallyError, match="trained with patch_px = 24"):
@@ -120,10 +121,76 @@ def test_the_siamese_default_with_a_late_baseline_and_a_no_analysis_zone(tmp_pat
     )
     zone, early = panel.filter("is_no_analysis"), panel.filter("was_destroyed_at_baseline")
     assert (zone.height, zone["label"].count(), zone["split"].count(), zone["score"].count()) == (320, 0, 0, 320)
-    assert early.height > 10 and early["is_destroyed"].count() == early["split"].count() == 0
+    assert early.height > 10 and early["is_destroyed"].mean() < 0.1 and not early["label"].sum()
     assert query(tmp_path, "SELECT n_destroyed_at_baseline FROM destruction_timeline").item() == early.height
     assert panel.drop_nulls("split").group_by("block_id").agg(pl.n_unique("split"))["split"].max() == 1
     assert query(tmp_path, "SELECT min(auc) FROM destruction_scores").item() > 0.9
+
+
+def test_a_cloud_is_unobserved_on_any_date_and_changes_no_other(city):
+    def flags():
+        return query(city, "FROM destruction_timeline ORDER BY date")
+
+    expected, late = flags(), city / "city/images/2020-10-01.tif"
+    write_raster(late, GRID, clouded(read(late), 0.5)[0])
+    baseline = read(first := city / "city/images/2020-01-01.tif")
+    write_raster(first, GRID, clouded(baseline, 0.5, seed=1)[0])
+    write_raster(city / "city/images/2019-12-01.tif", GRID, (baseline * 0.9).astype(np.uint8))
+    shutil.copyfile(city / "lake" / query(city, "SELECT weights FROM destruction_models").item(), city / "kept.pt")
+    edit(city / "earthtally.toml", "[destruction]", 'baseline = 2020-01-01\n[destruction]\nweights = "kept.pt"')
+    build(city)
+    found = flags()
+    assert 0.2 < found["share_observed"][-1] < 0.8 < 0.95 < found["share_observed"][:-1].min()
+    assert found["n_flagged"][:-1].to_list() == pytest.approx(expected["n_flagged"][:-1].to_list(), abs=8)
+    assert found["n_flagged"][-1] <= expected["n_flagged"][-1] and found["buildings_destroyed"].is_sorted()
+
+
+def test_the_same_images_as_16_bit_and_a_cutoff_of_ones_own(city):
+    expected = query(city, PANEL)
+    for month in (9, 10):
+        image = city / f"city/images/2020-{month:02d}-01.tif"
+        write_raster(image, GRID, read(image).astype(np.uint16) * 40)
+    edit(city / "earthtally.toml", "[destruction]", "[destruction]\ncutoff = 0.999999")
+    build(city)
+    found = query(city, PANEL)
+    assert found["score"].equals(expected["score"]) and (found["is_destroyed"] == (found["score"] >= 0.999999)).all()
+
+
+def test_an_assessment_alone_gives_buildings_by_district(tmp_path):
+    """Of three points, one is in a house, one misses its house by 4 m, and one has none. One is downgraded later."""
+    houses = [(100, 100, 120, 120), (200, 100, 220, 120), (300, 100, 320, 120), (600, 100, 620, 120)]
+    write_shapes(tmp_path / "b.geojson", GRID, [(box, {"id": name}) for box, name in zip(houses, "abcd", strict=True)])
+    halves = [
+        ((0, 0, 480, 400), {"name": "west"}),
+        ((480, 0, 960, 400), {"name": "east"}),
+        ((0, 9000, 90, 9090), {"name": "far"}),
+    ]
+    write_shapes(tmp_path / "q.geojson", GRID, halves)
+    lon, lat = GRID.to_lonlat([110, 228, 700, 310] * 2, [110, 110, 200, 110] * 2)
+    classes = [
+        "Destroyed",
+        "Moderate Damage",
+        "Moderate Damage",
+        "Moderate Damage",
+        "Severe Damage",
+        "Destroyed",
+        "Destroyed",
+        "Severe Damage",
+    ]
+    pl.DataFrame(
+        {"lon": lon, "lat": lat, "date": ["2022-03-01"] * 4 + ["2022-05-01"] * 4, "damage": classes}
+    ).write_csv(tmp_path / "d.csv")
+    text = '[sites.x]\ndamage = "d.csv"\nbuildings = "b.geojson"\ndistricts = { file = "q.geojson", name = "name" }\n'
+    build(write_study(tmp_path, text), skip=())
+    counts = "SELECT list(buildings_destroyed ORDER BY date, area_name) FROM destruction_areas"
+    assert query(tmp_path, counts).item().to_list() == [0, None, 1, 1, None, 2]
+    fallen = query(tmp_path, "SELECT building_id, month(first_destroyed) FROM building_damage ORDER BY ALL").rows()
+    assert fallen == [("a", 3), ("b", 5), ("c", None), ("d", None), ("point-3", 5)]
+    build(write_study(tmp_path, text + 'counts_as_destroyed = ["destroyed", "severe"]'))
+    assert query(tmp_path, "SELECT buildings_destroyed, is_known FROM destruction_timeline ORDER BY date").rows() == [
+        (1, True),
+        (4, True),
+    ]
 
 
 def test_labels_load_without_images(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import shapely
 from support import cli, query, written_at
 
 from earthtally.demo.villages import VENDOR_BIAS
@@ -94,13 +95,31 @@ def test_ruins_are_flagged_on_their_dates(demo):
     )
     apart = patches.select("lon", "lat").to_numpy() - planted.select("longitude", "latitude").to_numpy()[:, None]
     flagged = patches["first_flagged"].gather(np.linalg.norm(apart, axis=2).argmin(1))
-    assert flagged.count() > 0.5 * planted.height
+    assert flagged.count() > 0.95 * planted.height
     assert flagged.count() > 0.97 * patches["first_flagged"].count()
     assert (flagged >= planted["fell"]).mean() > 0.97
 
     assert query(demo, "SELECT min(ap) FROM destruction_scores").item() > 0.95
     for date, estimate in query(demo, "SELECT date, estimated_destroyed FROM destruction_timeline").rows():
         assert estimate == pytest.approx((planted["fell"] <= date).sum(), abs=0.1 * planted.height)
+
+
+def test_the_buildings_and_people_lost_in_each_quarter(demo):
+    planted = pl.read_csv(demo / "city/planted.csv", try_parse_dates=True, glob=False)
+    rows = query(demo, "FROM destruction_areas")
+    places = shapely.points(planted.select("longitude", "latitude").to_numpy())
+    truth = pl.Series(
+        (shapely.contains(shapely.from_wkb(outline), places) & (planted["fell"] <= date).to_numpy()).sum()
+        for outline, date in rows.select("geometry", "date").rows()
+    )
+    assert rows.height == 4 * 9 and (rows["buildings_destroyed"] - truth).abs().max() < 3
+    assert ((rows["buildings_low"] <= truth) & (truth <= rows["buildings_high"])).mean() >= 0.85
+    assert ((rows["buildings_low"] == rows["buildings_high"]) == rows["is_known"]).all()
+    assert rows["people"].to_list() == pytest.approx((5 * rows["buildings_destroyed"]).to_list(), rel=0.02)
+    fallen = query(demo, "SELECT first_destroyed FROM building_damage WHERE first_destroyed IS NOT NULL").to_series()
+    assert (fallen.dt.month().sort().len(), fallen.dt.month().sum()) == pytest.approx(
+        (planted.height, planted["fell"].dt.month().sum()), rel=0.03
+    )
 
 
 def test_the_event_study_jumps_at_the_strike(demo):
