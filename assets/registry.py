@@ -85,6 +85,7 @@ READERS: dict[str, list[Step[Any]]] = {
     "surveys.*.rasters.*": [cluster_features, cluster_surroundings, poverty_map],
     "surveys.*.table": [surveyed_clusters, survey_columns],
     "surveys.*": [surveyed_clusters],
+    "audits.*.rasters.*": [audit_predictions],
     "audits.*": [audit_predictions, matched_pairs],
     "sites.*.images": [scenes],
     "sites.*.stac": [scenes],

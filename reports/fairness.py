@@ -15,7 +15,7 @@ def gaps(views: Views, audit: str) -> Figure | None:
     if rows.is_empty():
         return None
     rows = (
-        rows.sort(~pl.col("model").str.ends_with("gbdt"))
+        rows.sort(~pl.col("is_headline"), "bias_p_value", nulls_last=True)
         .head(MAX_ROWS)
         .sort("outcome", "group_name", "model")
         .reverse()
@@ -37,9 +37,11 @@ def gaps(views: Views, audit: str) -> Figure | None:
 
 
 def paired_errors(views: Views, audit: str) -> Figure | None:
-    """For the test with the most evidence, the errors of the places in the group and of their matches."""
+    """For the leading test, the errors of the places in the group and of their matches."""
     query = """
-        FROM matched_pairs SEMI JOIN (FROM fairness_gaps WHERE audit = ? ORDER BY p_value, model, outcome LIMIT 1)
+        FROM matched_pairs SEMI JOIN (
+            FROM fairness_gaps WHERE audit = ? ORDER BY is_headline DESC, bias_p_value, model, outcome LIMIT 1
+        )
         USING (audit, model, outcome, group_name)
     """
     if (rows := views.query(query, audit)).is_empty():

@@ -110,15 +110,13 @@ def _model(row: dict[str, Any], views: Views) -> Finding:
 def _fairness(views: Views) -> Iterator[Finding]:
     for audit in views.names("fairness_gaps", "audit"):
         rows = views.rows("fairness_gaps", audit=audit)
-        comparable = rows.filter("is_comparable")
-        lead = (comparable if comparable.height else rows).sort("p_value", nulls_last=True).row(0, named=True)
-        clear = comparable.filter(pl.col("p_holm") < 0.05).height
-        text = f"In the audit {audit}, {clear} of {rows.height} tests show a gap between comparable groups. The test "
-        text += f"with the most evidence reads: “{lead['summary']}” Asked the other way round, whether the same "
-        text += f"prediction means the same for both: “{lead['calibration_summary']}”"
-        unlike = rows.height - comparable.height
+        order = [~pl.col("is_headline"), ~pl.col("is_biased"), ~pl.col("is_comparable"), "bias_p_value", "p_value"]
+        lead = rows.sort(order, nulls_last=True).row(0, named=True)
+        text = f"In the audit {audit}, {rows['is_biased'].sum()} of {rows.height} tests show bias. "
+        text += f"{lead['summary']} {lead['cost_summary'] or ''}"
+        unlike = rows.height - rows["is_comparable"].sum()
         limit = f"In {unlike} tests the groups cannot be compared. " if unlike else ""
-        limit += "An imperfect model can show a gap merely because the group is poorer, or the survey noisy."
+        limit += "Where no bias is shown, one may still lie anywhere in the range that is given."
         yield Finding("Fairness", text, limit)
 
 

@@ -119,7 +119,7 @@ def _audit(views: Views, name: str) -> dict[str, Any]:
         ("Balance before and after matching, in each covariate's worst test", render(fairness.balance, views, name)),
     ]
     rows = views.rows("fairness_gaps", audit=name).select(
-        alike_in_truth="summary", predicted_alike="calibration_summary"
+        verdict="summary", predicted_alike="calibration_summary", cost="cost_summary"
     )
     return _part(name, figures, [_table("Every test in words", rows, is_folded=True)])
 

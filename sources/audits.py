@@ -13,7 +13,7 @@ from ..study.poverty import Survey
 from . import groups
 from .groups import Membership
 from .layout import Wanted, named
-from .surveys import cluster_ids, cluster_means, read_clusters, read_survey_table
+from .surveys import cluster_ids, cluster_means, read_clusters, read_households, read_survey_table
 from .tables import DHS_FIX_SOURCE, USUAL_LAT, USUAL_LON, Table, place_columns
 
 
@@ -26,6 +26,7 @@ class Places:
     located: pl.DataFrame
     """Columns unit_id, lon and lat; with a survey, its target too."""
     survey: Survey | None = None
+    households: pl.DataFrame | None = None
 
     def numbers(self, name: str, field: str) -> np.ndarray:
         if (own := self._own_numbers(name)) is not None:
@@ -52,17 +53,32 @@ class Places:
             )
         return regions.rank("dense").to_numpy()
 
-    def covariates(self) -> dict[str, np.ndarray]:
-        """A column of categories gives a covariate of 0 and 1 for each."""
-        found, key = {}, self.audit.key("match_on")
+    def covariates(self) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+        """The amounts by name, and the codes of each column of categories."""
+        amounts, categories = {}, []
         for name in self.audit.match_on:
             if self._holds_categories(name, "match_on"):
-                own = {each.name: each.values for each in groups.each_category(name, self.text(name, "match_on"), key)}
+                values = self.text(name, "match_on").rank("dense").cast(pl.Float64).to_numpy()
+                categories.append(values)
+            elif groups.are_codes(name, values := self.numbers(name, "match_on")):
+                categories.append(values)
             else:
-                own = {name: self.numbers(name, "match_on")}
-            if not own or any(len(np.unique(values[np.isfinite(values)])) < 2 for values in own.values()):
-                raise EarthtallyError(f'"{name}" is constant or empty, so it cannot be in {key}.')
-            found |= own
+                amounts[name] = values
+            if not np.fmax.reduce(values) > np.fmin.reduce(values):
+                raise EarthtallyError(
+                    f'"{name}" is constant or empty, so it cannot be in {self.audit.key("match_on")}.'
+                )
+        return amounts, categories
+
+    def errors(self) -> dict[str, np.ndarray]:
+        """Of the outcomes in `outcome_se`, by their names in lower case."""
+        found = {}
+        for outcome, given in self.audit.outcome_se.items():
+            field = f"outcome_se.{outcome}"
+            own = self.numbers(given, field) if isinstance(given, str) else np.full(self.located.height, given)
+            if (own < 0).any() or np.isnan(own).all():
+                raise EarthtallyError(f'{self.table.name}: "{given}" is empty or negative ({self.audit.key(field)}).')
+            found[outcome.casefold()] = own
         return found
 
     def groups(self) -> list[Membership]:
@@ -134,12 +150,15 @@ def read_outcomes(audit: Audit) -> Places:
     """The places, with the columns that predictions are made from or given in."""
     given = [column for columns in audit.predictions.values() for column in columns]
     for_models = filter(None, [audit.nightlights, audit.region, audit.population])
-    return _read_places(audit, None, [*(audit.outcomes or []), *audit.predictions, *given, *for_models])
+    return _read_places(audit, None, [*(audit.outcomes or []), *audit.predictions, *audit.rasters, *given, *for_models])
 
 
 def read_groups(audit: Audit, survey: Survey | None) -> Places:
     """The places, with the columns that group and match them."""
-    return _read_places(audit, survey, [*audit.match_on, *(_split(group)[0] for group in audit.groups), *audit.groups])
+    errors = [each for each in audit.outcome_se.values() if isinstance(each, str)]
+    return _read_places(
+        audit, survey, [*errors, *audit.match_on, *(_split(group)[0] for group in audit.groups), *audit.groups]
+    )
 
 
 def _read_places(audit: Audit, survey: Survey | None, columns: list[str]) -> Places:
@@ -150,6 +169,7 @@ def _read_places(audit: Audit, survey: Survey | None, columns: list[str]) -> Pla
     assert table
     if audit.table:
         table.unique_ids(table.column(audit.id, audit.key("id")))
+    households = read_households(survey, surveyed) if survey and surveyed and survey.households else None
     if survey and surveyed:
         located = read_clusters(survey, surveyed).select("lon", "lat", "target", unit_id="cluster_id")
     else:
@@ -157,7 +177,7 @@ def _read_places(audit: Audit, survey: Survey | None, columns: list[str]) -> Pla
         located = table.locations(audit.lon, audit.lat, audit.key()).with_columns(unit_id=ids)
     if (placed := located.drop_nulls("lon")).is_empty():
         raise EarthtallyError(f"No place in {table.name} has a location ({audit.key()}).")
-    return Places(audit, table, placed.sort("unit_id"), survey)
+    return Places(audit, table, placed.sort("unit_id"), survey, households)
 
 
 def _split(group: str) -> tuple[str, str, str]:

@@ -25,6 +25,8 @@ class Membership:
     """Completes "places …"."""
     values: np.ndarray
     """1, 0, or NaN where unknown."""
+    column: str | None = None
+    """Set where it is one of all of a column's categories."""
 
 
 def categories(words: pl.Series) -> pl.Series:
@@ -67,7 +69,7 @@ def each_category(name: str, words: pl.Series, key: str) -> list[Membership]:
             f'Name those to test, as in "{name}={found[0]}".'
         )
     return [
-        Membership(f"{name}={word}", f"where {name} is {word}", (words == word).cast(pl.Float64).to_numpy())
+        Membership(f"{name}={word}", f"where {name} is {word}", (words == word).cast(pl.Float64).to_numpy(), name)
         for word in found
     ]
 
@@ -96,6 +98,14 @@ def of_numbers(name: str, numbers: np.ndarray, key: str) -> list[Membership]:
                 f'Write "{name}=VALUE" for a code, or "{name}>{np.nanmedian(numbers):g}" for the upper half.'
             )
     return [above(name, f"with {name} above its median", numbers, float(np.nanmedian(numbers)))]
+
+
+def are_codes(name: str, numbers: np.ndarray) -> bool:
+    """Whole numbers in a column that is named like a region, and which places share."""
+    if not NAME_OF_CODES.search(name.lower()) or NAME_OF_AMOUNTS.search(name.lower()):
+        return False
+    known = numbers[np.isfinite(numbers)]
+    return bool((known == known.round()).all() and len(np.unique(known)) <= len(known) / FEW_CODES)
 
 
 def _is_misspelling(word: str, of: str) -> bool:

@@ -9,7 +9,7 @@ from ..core.files import atomic_write, replace_when_unread
 from .folders import StampedFolder
 from .schema import Table
 from .stamps import Stamp, read_stamp, write_stamped
-from .tables import detection, poverty
+from .tables import detection, fairness, poverty
 from .tables.destruction import DESTRUCTION_TIMELINE, PATCH_SCORES, PATCHES, SITE_EVENTS
 from .tables.lake import PARTITIONS, SCENES
 
@@ -17,8 +17,10 @@ WIDENED = [SCENES, PATCHES, PATCH_SCORES, DESTRUCTION_TIMELINE, SITE_EVENTS, PAR
 WIDENED += [detection.DETECTOR_SCORES, detection.DETECTIONS, detection.COVERAGE]
 WIDENED += [poverty.SURVEYED_CLUSTERS, poverty.CLUSTERS, poverty.BASELINE_PREDICTIONS, poverty.LOOCV_PREDICTIONS]
 WIDENED += [poverty.POVERTY_SCORES, poverty.POVERTY_MAP, poverty.POVERTY_AREAS, poverty.CLUSTER_FEATURES]
-# Format 1 scanned all ground.
+WIDENED += [fairness.AUDIT_PREDICTIONS, fairness.FAIRNESS_GAPS]
+# Format 1 scanned all ground, and ranked nothing.
 KNOWN = {
+    fairness.AUDIT_PREDICTIONS: {"is_ranked": False},
     detection.DETECTIONS: {"weight": 1.0, "chance": 1.0},
     detection.COVERAGE: {"scan": "full", "skipped_m2": 0.0, "share_missed": 0.0, "chance": 1.0},
 }

@@ -168,6 +168,18 @@ def _check_references(study: Study) -> None:
             )
     for audit in study.audits.values():
         need(audit.survey, study.surveys, audit.key("survey"))
+        outcomes = (
+            [study.surveys[audit.survey].target]
+            if audit.survey
+            else [*(audit.outcomes or []), *audit.predictions, *audit.rasters]
+        )
+        for field in ("rasters", "outcome_se", "higher_is"):
+            for name in getattr(audit, field):
+                if name.casefold() not in map(str.casefold, outcomes):
+                    raise EarthtallyError(
+                        f'{study.file.name}: {audit.key(field)} names "{name}", which is not an outcome. '
+                        f"{suggest(name, outcomes)}"
+                    )
     if "all" in study.sites:
         raise EarthtallyError(
             f'{study.file.name}: no site may be named "all", which the scores use for all sites pooled.'

@@ -173,7 +173,7 @@ def _between(first: _Anchor, second: _Anchor, chances: np.ndarray, groups: Any) 
 
 
 def _beyond(last: _Anchor, units: Units, chances: np.ndarray, groups: Any) -> Total:
-    """A blunt model's chances rise little for each new ruin, and also rise for none. It is given most of the benefit."""
+    """A blunt model's chances rise little for each new ruin, and also rise for none. Most of it is believed."""
     fallen, is_seen = last.total.by_unit.clip(0, 1), np.isfinite(chances) & units.is_estimated
     if units.is_count:
         fallen = np.where(last.check.is_known, last.check.taught, last.total.by_unit).clip(0, 1)

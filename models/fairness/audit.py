@@ -1,23 +1,24 @@
 """One audit: every model, outcome and group, matched and tested."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ...core.progress import track
+from ...core.threads import map_ahead
 from ..blocks import spatial_blocks
-from .balance import balance, effective_controls, why_not_comparable
-from .gaps import Gap, abadie_imbens, corrected_gap, holm, neighbour_variances, paper_tests
-from .matching import Matching, expand, match
-from .sentences import describe
+from .comparison import Sample, compare
+from .costs import in_poorest_fifth, share_missed
+from .gaps import holm
+from .pairs import list_pairs
+from .sentences import Subject, describe_bias, describe_calibration, describe_cost
+from .verdicts import Bias, simes
 
 BLOCKS = 25
-MAX_LISTED_TIES = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Group:
     """Completes "places …"."""
     membership: np.ndarray
     """1, 0, or NaN where unknown."""
+    column: str | None = None
+    """Set for each of a column's several categories, which are also tested together."""
 
 
 @dataclass(frozen=True)
@@ -40,128 +43,111 @@ class Design:
     groups: list[Group]
     mahalanobis: bool = False
     caliper: float | None = None
+    categories: list[np.ndarray] = field(default_factory=list)
+    """The codes of each covariate that is matched exactly."""
+    errors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The standard errors of the outcomes that have them, by their names in lower case."""
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The places that one test can use."""
-
-    ids: pl.Series
-    covariates: dict[str, np.ndarray]
-    in_group: np.ndarray
-    folds: np.ndarray
-    blocks: np.ndarray
-    residuals: np.ndarray
-
-    @property
-    def matrix(self) -> np.ndarray:
-        return np.column_stack(list(self.covariates.values()))
+class _Test(NamedTuple):
+    row: dict[str, Any]
+    bias: Bias
+    about: Subject
+    pairs: pl.DataFrame
+    balance: pl.DataFrame
 
 
-def audit(design: Design, predictions: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+def audit(
+    design: Design, predictions: pl.DataFrame, higher_is_poorer: Mapping[str, bool]
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """Rows of matched_pairs, fairness_gaps and covariate_balance, from rows of audit_predictions."""
-    pairs, balances, rows, wording = [], [], [], []
-    tests = list(product(sorted(predictions.partition_by("model", "outcome", as_dict=True).items()), design.groups))
-    for ((model, outcome), own), group in track(tests, "Audit tests", len(tests)):
-        names = {"model": model, "outcome": outcome, "group_name": group.name}
-        by_outcome, by_prediction = _samples(design, own, group, outcome)
-        matching, gap, table, doubt = _compare(by_outcome, design)
-        _, calibration, _, calibration_doubt = _compare(by_prediction, design)
-        matched = len(np.unique(matching.treated))
-        row: dict[str, Any] = {"n_treated": matched, "n_dropped": int(by_outcome.in_group.sum()) - matched}
-        row |= {"gap": gap.estimate, "std_error": gap.std_error, "low": gap.low, "high": gap.high}
-        row |= {"p_value": gap.p_value, "n_blocks": gap.n_blocks, "reason": gap.reason or doubt}
-        row |= {"is_comparable": not (gap.reason or doubt), "calibration_gap": calibration.estimate}
-        row |= {"calibration_low": calibration.low, "calibration_high": calibration.high}
-        about = model, outcome, group.phrase
-        row["calibration_summary"] = describe(
-            calibration, *about, "other places with the same prediction", calibration_doubt
-        )
-        rows.append(names | row | _classical(matching, by_outcome, design, gap))
-        wording.append(partial(describe, gap, *about, "like places outside the group", doubt))
-        if matched:
-            labels = {name: pl.lit(value) for name, value in names.items()}
-            pairs.append(list_pairs(matching, by_outcome).with_columns(**labels))
-            balances.append(table.with_columns(**labels))
-    adjusted = holm(np.array([row["p_value"] for row in rows]))
-    summaries = [word(p_holm) for word, p_holm in zip(wording, adjusted, strict=True)]
-    gaps = pl.DataFrame(rows, infer_schema_length=None).with_columns(p_holm=adjusted, summary=pl.Series(summaries))
-    return pl.concat(pairs or [pl.DataFrame()]), gaps, pl.concat(balances or [pl.DataFrame()], how="vertical_relaxed")
+    numbered = pl.DataFrame({"unit_id": design.ids}).with_row_index()
+    predictors = predictions.join(numbered, on="unit_id").sort("index").partition_by("model", "outcome", as_dict=True)
+    cases = list(product(sorted(predictors), design.groups))
+    tested = map_ahead(lambda case: _test(design, predictors[case[0]], case[1], higher_is_poorer[case[0][1]]), cases)
+    tests = list(track(tested, "Audit tests", len(cases)))
 
-
-def list_pairs(matching: Matching, sample: Sample) -> pl.DataFrame:
-    """A row per pair, except that a place with very many tied controls gets one row for them all."""
-    m, residuals = matching, sample.residuals
-    size = m.pool_size[m.pool]
-    ties = np.bincount(m.treated, size, len(residuals)).astype(int)
-    listed = np.flatnonzero(ties[m.treated] <= MAX_LISTED_TIES)
-    owner, offset = expand(size[listed])
-    pair = listed[owner]
-    control = m.member[(np.cumsum(m.pool_size) - m.pool_size)[m.pool[pair]] + offset]
-    single = {"treated": m.treated[pair], "control": control, "weight": m.weight[pair] / size[pair]}
-    single |= {
-        "distance": m.distance[pair],
-        "control_residual": residuals[control],
-        "n_controls": np.ones(len(pair), int),
-    }
-
-    crowded, first = np.flatnonzero(ties > MAX_LISTED_TIES), np.full(len(residuals), len(residuals))
-    np.minimum.at(first, m.treated, m.pool_first[m.pool])
-    means = [
-        np.bincount(m.treated, m.weight * v, len(ties))[crowded] for v in (m.distance, m.pool_mean(residuals)[m.pool])
-    ]
-    summed = {"treated": crowded, "control": first[crowded], "weight": np.ones(len(crowded))}
-    summed |= {"distance": means[0], "control_residual": means[1], "n_controls": ties[crowded]}
-
-    rows = pl.concat([pl.DataFrame(single), pl.DataFrame(summed)], how="vertical_relaxed")
-    treated = rows["treated"].to_numpy()
-    return rows.drop("treated", "control").with_columns(
-        treated_id=sample.ids.gather(treated),
-        control_id=sample.ids.gather(rows["control"]),
-        fold=sample.folds[treated],
-        treated_residual=residuals[treated],
+    gaps = pl.DataFrame([test.row for test in tests], infer_schema_length=None)
+    adjusted = holm(gaps["bias_p_value"].to_numpy())
+    joint = pl.col("bias_p_value").map_batches(lambda p: simes(p.to_numpy()), pl.Float64, returns_scalar=True)
+    gaps = gaps.with_columns(
+        p_holm=holm(gaps["p_value"].to_numpy()),
+        bias_p_holm=adjusted,
+        is_biased=pl.Series([test.bias.is_shown(p) for test, p in zip(tests, adjusted, strict=True)], dtype=pl.Boolean),
+        summary=pl.Series(describe_bias(test.bias, p, test.about) for test, p in zip(tests, adjusted, strict=True)),
+        joint_p_value=pl.when(pl.col("group_column").is_not_null()).then(
+            joint.over("model", "outcome", "group_column")
+        ),
     )
-
-
-def _samples(design: Design, predictions: pl.DataFrame, group: Group, outcome: str) -> Iterator[Sample]:
-    """The sample as the study matches it, then with the prediction in the outcome's place."""
-    rows = pl.DataFrame({"unit_id": design.ids}).with_row_index().join(predictions, on="unit_id").sort("index")
-    rows = rows.filter(pl.Series(np.isfinite(group.membership[rows["index"].to_numpy()])))
-    index, predicted = rows["index"].to_numpy(), rows["predicted"].to_numpy()
-    covariates = {name: values[index] for name, values in design.covariates.items()}
-    blocks = spatial_blocks(design.lon[index], design.lat[index], BLOCKS) if len(index) else index
-    residuals = predicted - rows["observed"].to_numpy()
-    sample = Sample(
-        rows["unit_id"], covariates, group.membership[index] == 1, rows["fold"].to_numpy(), blocks, residuals
+    pairs, balances = (
+        [frame for frame in frames if frame.height] or [pl.DataFrame()]
+        for frames in zip(*((test.pairs, test.balance) for test in tests), strict=True)
     )
-    yield sample
-    others = {name: values for name, values in covariates.items() if name.casefold() != outcome.casefold()}
-    yield replace(sample, covariates=others | {"the prediction": predicted})
+    return pl.concat(pairs), gaps, pl.concat(balances, how="vertical_relaxed")
 
 
-def _compare(sample: Sample, design: Design) -> tuple[Matching, Gap, pl.DataFrame, str | None]:
-    x = sample.matrix
-    matching = match(x, sample.in_group, sample.folds, sample.blocks, design.mahalanobis, design.caliper)
-    if not len(matching.treated):
-        within = "its fold and caliper" if design.caliper else "its fold"
-        reason = f"no place in the group has a control in {within}"
-        reason = reason if sample.in_group.any() else "no place in the group has this outcome"
-        return matching, Gap(reason=reason), pl.DataFrame(), None
-    table = balance(matching, x, list(sample.covariates), sample.in_group)
-    share = len(np.unique(matching.treated)) / sample.in_group.sum()
-    doubt = why_not_comparable(table, effective_controls(matching, len(x)), share)
-    return matching, corrected_gap(matching, sample.residuals, x, sample.blocks), table, doubt
+def _test(design: Design, predictions: pl.DataFrame, group: Group, higher_is_poorer: bool) -> _Test:
+    first = predictions.row(0, named=True)
+    about = Subject(first["model"], first["outcome"], group.phrase, bool(first["is_ranked"]))
+    names = {"model": about.model, "outcome": about.outcome, "group_name": group.name}
+    is_known = np.isfinite(group.membership[predictions["index"].to_numpy()])
+    rows = predictions.filter(is_known)
+    sample = _sample(design, rows, group, about)
+    tested = compare(sample)
+    asked, gap, bias, reverse = tested.as_asked, tested.gap, tested.bias, tested.by_prediction
 
-
-def _classical(matching: Matching, sample: Sample, design: Design, gap: Gap) -> dict[str, float]:
-    """The paper's tests and Abadie and Imbens's errors, for comparison. Where ours is impossible, so are they."""
-    tests = ["t_test_p", "mann_whitney_p", "abadie_imbens_se", "abadie_imbens_robust_se"]
-    if not len(matching.treated):
-        return dict.fromkeys([*tests, "raw_gap", "effective_controls"], np.nan)
-    variances = neighbour_variances(sample.matrix, sample.residuals, sample.in_group, sample.folds, design.mahalanobis)
-    found = paper_tests(matching, sample.residuals) | {
-        "effective_controls": effective_controls(matching, len(sample.residuals)),
-        "abadie_imbens_se": abadie_imbens(matching, sample.residuals),
-        "abadie_imbens_robust_se": abadie_imbens(matching, sample.residuals, variances),
+    # The budget is spent among all places, whether or not their group is known.
+    poverty = predictions.select("observed", "predicted").to_numpy().T * (1 if higher_is_poorer else -1)
+    poor, reached = (in_poorest_fifth(each)[is_known] for each in poverty)
+    own, others = (share_missed(poor * side, reached, sample.blocks) for side in (sample.in_group, ~sample.in_group))
+    row = {
+        "group_column": group.column,
+        "is_ranked": about.is_ranked,
+        "n_treated": asked.n_matched,
+        "n_dropped": int(sample.in_group.sum()) - asked.n_matched,
+        "gap": gap.estimate,
+        **{name: getattr(gap, name) for name in ("std_error", "low", "high", "p_value", "n_blocks")},
+        "reason": gap.reason or asked.doubt,
+        "is_comparable": not (gap.reason or asked.doubt),
+        "calibration_gap": reverse.gap.estimate,
+        "calibration_low": reverse.gap.low,
+        "calibration_high": reverse.gap.high,
+        "calibration_summary": describe_calibration(reverse.gap, about, reverse.doubt),
+        **dict(zip(("bias_low", "bias_high"), bias.range, strict=True)),
+        "bias_p_value": bias.p_value,
+        "is_noise_corrected": bias.is_corrected,
+        "noise_to_explain": bias.noise_to_explain,
+        "n_poorest": own.places,
+        "share_missed": own.share,
+        "missed_low": own.low,
+        "missed_high": own.high,
+        "share_missed_of_others": others.share,
+        "cost_summary": describe_cost(own, others, about, higher_is_poorer),
     }
-    return found | dict.fromkeys(tests if gap.reason else [], np.nan)
+    pairs = balance = pl.DataFrame()
+    if asked.n_matched:
+        labels = {name: pl.lit(value) for name, value in names.items()}
+        pairs = list_pairs(asked.matching, asked.residuals, rows["unit_id"], sample.folds).with_columns(**labels)
+        balance = asked.balance.with_columns(**labels) if asked.covariates else balance
+    return _Test(names | row | asked.classical(), bias, about, pairs, balance)
+
+
+def _sample(design: Design, rows: pl.DataFrame, group: Group, about: Subject) -> Sample:
+    index, errors = rows["index"].to_numpy(), design.errors.get(about.outcome.casefold())
+    if errors is not None:
+        errors = errors[index]
+        errors = np.where(np.isnan(errors), np.nanmedian(errors), errors) if np.isfinite(errors).any() else None
+    return Sample(
+        about.outcome,
+        rows["observed"].to_numpy(),
+        rows["predicted"].to_numpy(),
+        errors,
+        about.is_ranked,
+        {name: values[index] for name, values in design.covariates.items()},
+        np.column_stack([np.zeros((len(design.ids), 0)), *design.categories])[index],
+        group.membership[index] == 1,
+        rows["fold"].to_numpy(),
+        spatial_blocks(design.lon[index], design.lat[index], BLOCKS) if len(index) else index,
+        design.mahalanobis,
+        design.caliper,
+    )

@@ -13,7 +13,7 @@ MIN_MATCHED = 0.5
 
 def balance(matching: Matching, covariates: np.ndarray, names: list[str], in_group: np.ndarray) -> pl.DataFrame:
     use, rows = matching.use(len(covariates)), []
-    for name, values in zip(names, covariates.T, strict=True):
+    for name, values in zip(names, covariates.T[: len(names)], strict=True):
         ours, theirs = (values[side & np.isfinite(values)] for side in (in_group, ~in_group))
         apart = values[matching.treated] - values[matching.pool_first][matching.pool]
         weight = matching.weight * np.isfinite(apart)
@@ -37,6 +37,8 @@ def why_not_comparable(table: pl.DataFrame, controls: float, share_matched: floa
         return f"only {share_matched:.0%} of the group has a match"
     if controls < MIN_EFFECTIVE_CONTROLS:
         return f"the matches amount to only {controls:.1f} controls"
+    if table.is_empty():
+        return None
     worst = table.sort(pl.col("smd_after").abs(), descending=True, nulls_last=True).row(0, named=True)
     if abs(worst["smd_after"] or 0) > MAX_DIFFERENCE:
         return f"{worst['covariate']} still differs by {abs(worst['smd_after']):.2f} standard deviations after matching"

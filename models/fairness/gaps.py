@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from .matching import Matching, group_rows, nearest, scaled
+from .matching import Matching, first_of_each, group_rows, nearest, scaled
 
 MIN_BLOCKS = 10
 
@@ -20,6 +20,14 @@ class Gap:
     n_blocks: int = 0
     reason: str | None = None
 
+    @classmethod
+    def tested(cls, estimate: float, error: float, blocks: int) -> "Gap":
+        reach, p_value = stats.t.ppf(0.975, blocks - 1) * error, 2 * stats.t.sf(abs(estimate) / error, blocks - 1)
+        return cls(estimate, error, estimate - float(reach), estimate + float(reach), float(p_value), blocks)
+
+    def with_doubt(self, error: float) -> "Gap":
+        return Gap.tested(self.estimate, float(np.hypot(self.std_error, error)), self.n_blocks)
+
 
 def corrected_gap(matching: Matching, residuals: np.ndarray, covariates: np.ndarray, blocks: np.ndarray) -> Gap:
     """The mean difference, less what the covariates' remaining differences explain, with a block jackknife's error.
@@ -28,28 +36,35 @@ def corrected_gap(matching: Matching, residuals: np.ndarray, covariates: np.ndar
     """
     m = matching
     x = np.nan_to_num((covariates - np.nanmean(covariates, 0)) / np.maximum(np.nanstd(covariates, 0), 1e-300))
-    known = m.known[m.pool_stratum]
-    control_x, control_y = x[m.pool_first] * known, m.pool_mean(residuals)
-    design = np.hstack([control_x, np.eye(len(m.known))[m.pool_stratum]])
-    differences = residuals[m.treated] - control_y[m.pool]
+    control = np.column_stack([x[m.pool_first] * m.known[m.pool_stratum], m.pool_mean(residuals)])[m.pool]
+    apart = np.column_stack([x[m.treated], residuals[m.treated]]) - control
+    control[:, -1] -= control[:, -1].mean()
+    stratum = m.pool_stratum[m.pool]
 
-    def estimate(weight: np.ndarray) -> float:
-        use = np.bincount(m.pool, weight, len(design))
-        imbalance = np.bincount(m.treated, weight, len(x)) @ x - use @ control_x
-        used = np.flatnonzero(use)
-        weighted = design[used].T * use[used]
-        slopes = np.linalg.lstsq(weighted @ design[used], weighted @ control_y[used], rcond=1e-11)[0][: x.shape[1]]
-        return float((weight @ differences - imbalance @ slopes) / weight.sum())
+    def sums(pairs: np.ndarray | slice) -> list[np.ndarray]:
+        weight, own = m.weight[pairs], np.column_stack([np.ones(len(m.weight[pairs])), control[pairs]])
+        by_stratum = [np.bincount(stratum[pairs], weight * column, len(m.known)) for column in own.T]
+        return [np.array(by_stratum), (own[:, 1:].T * weight) @ own[:, 1:], weight @ apart[pairs]]
 
-    sides = blocks[m.treated], blocks[m.pool_first][m.pool]
-    present = np.union1d(*sides)
-    gap, count = estimate(m.weight), len(present)
+    def estimate(by_stratum: np.ndarray, products: np.ndarray, difference: np.ndarray) -> float:
+        """With an intercept for each stratum."""
+        sizes, totals = by_stratum[0], by_stratum[1:]
+        if sizes.sum() < 1e-6:
+            return np.nan
+        within = (products - totals / np.where(sizes > 1e-9, sizes, np.inf) @ totals.T) / sizes.sum()
+        spreads, directions = np.linalg.eigh(within[:-1, :-1])
+        slopes = directions @ (directions.T @ within[:-1, -1] / np.where(spreads > 1e-10, spreads, np.inf))
+        return float((difference[-1] - difference[:-1] @ slopes) / sizes.sum())
+
+    sides, whole = (blocks[m.treated], blocks[m.pool_first][m.pool]), sums(slice(None))
+    present = np.flatnonzero(np.bincount(np.concatenate(sides)))
+    gap, count = estimate(*whole), len(present)
     if count < MIN_BLOCKS:
         return Gap(
             gap, n_blocks=count, reason=f"the pairs lie in {count} spatial blocks, and a test needs {MIN_BLOCKS}"
         )
-    remaining = (m.weight * ((sides[0] != block) & (sides[1] != block)) for block in present)
-    without = np.array([estimate(weight) if weight.any() else np.nan for weight in remaining])
+    dropped = (sums(np.flatnonzero((sides[0] == block) | (sides[1] == block))) for block in present)
+    without = np.array([estimate(*map(np.subtract, whole, part)) for part in dropped])
     if np.isnan(without).any() or np.count_nonzero(m.use(len(x))) <= x.shape[1] + 2:
         return Gap(gap, n_blocks=count, reason="the pairs rest on too few controls, or on one spatial block")
     error = float(np.sqrt((count - 1) * without.var()))
@@ -57,8 +72,7 @@ def corrected_gap(matching: Matching, residuals: np.ndarray, covariates: np.ndar
         return Gap(
             gap, n_blocks=count, reason="the residuals vary only with the covariates, so there is no error to test by"
         )
-    reach = float(stats.t.ppf(0.975, count - 1)) * error
-    return Gap(gap, error, gap - reach, gap + reach, float(2 * stats.t.sf(abs(gap) / error, count - 1)), count)
+    return Gap.tested(gap, error, count)
 
 
 def paper_tests(matching: Matching, residuals: np.ndarray) -> dict[str, float]:
@@ -87,19 +101,24 @@ def abadie_imbens(matching: Matching, residuals: np.ndarray, variances: np.ndarr
 
 
 def neighbour_variances(
-    covariates: np.ndarray, residuals: np.ndarray, in_group: np.ndarray, folds: np.ndarray, mahalanobis: bool
+    covariates: np.ndarray,
+    residuals: np.ndarray,
+    in_group: np.ndarray,
+    folds: np.ndarray,
+    mahalanobis: bool,
+    is_wanted: np.ndarray,
 ) -> np.ndarray:
-    """Each control's variance, from itself and its nearest other controls, on the covariates that all have."""
+    """Each wanted control's variance, from itself and its nearest other controls, on the covariates that all have."""
     variances = np.zeros(len(residuals))
     for fold in np.unique(folds[~in_group]):
         sample = folds == fold
         controls = np.flatnonzero(sample & ~in_group)
         points = scaled(covariates[:, np.isfinite(covariates[sample]).all(0)], sample, mahalanobis)[controls]
         spot = group_rows(points)
-        spots = points[np.unique(spot, return_index=True)[1]]
+        spots = points[first_of_each(spot)]
         own = np.array([np.bincount(spot, residuals[controls] ** power) for power in range(3)])
         count, total, squares = sums = own.copy()
-        if len(lonely := np.flatnonzero(own[0] == 1)):
+        if len(lonely := np.flatnonzero((own[0] == 1) & (np.bincount(spot, is_wanted[controls]) > 0))):
             query, neighbour, _ = nearest(spots, spots[lonely], skip=1)
             np.add.at(sums.T, lonely[query], own.T[neighbour])
         variances[controls] = ((squares - total**2 / count) / (count - 1).clip(1))[spot]

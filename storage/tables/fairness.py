@@ -2,17 +2,23 @@ from ..schema import Table, flag, integer, number, text
 
 _PREDICTOR = [
     text("audit", "The audit's name in the study."),
-    text("model", "The model audited: one of ours, a prediction column, or FEATURE_SET.MODEL."),
+    text("model", "The model audited: one of ours, a prediction column, a map, or FEATURE_SET.MODEL."),
     text("outcome", "The observed column."),
 ]
 _TEST = [*_PREDICTOR, text("group_name", "The group, as the study spells it.")]
 FOLD = integer("fold", "The third of the regions that the place was held out with. 0 for given predictions.")
+RANKED = flag("is_ranked", "Whether the model has other units than the outcome, so that percentiles are compared.")
 
 AUDIT_PREDICTIONS = Table(
     "audit_predictions",
     "The predictions under audit, each from a model that did not see the place.",
     [*_PREDICTOR, text("unit_id", "The place's id.")],
-    [FOLD, number("observed", "The observed value."), number("predicted", "The prediction.")],
+    [
+        FOLD,
+        number("observed", "The observed value."),
+        number("predicted", "The prediction. If it is ranked and runs against the outcome, its sign is turned."),
+        RANKED,
+    ],
 )
 
 AUDIT_SCORES = Table(
@@ -66,8 +72,25 @@ FAIRNESS_GAPS = Table(
         number("abadie_imbens_robust_se", "The same, with each place's variance from its nearest neighbour."),
         number("t_test_p", "The paper's test, which finds bias too often."),
         number("mann_whitney_p", "The paper's rank test, with the same fault."),
-        text("summary", "The gap in a plain sentence."),
+        text("summary", "The verdict in plain words."),
         text("calibration_summary", "The calibration gap in a plain sentence."),
+        flag("is_biased", "The verdict: whether bias is shown between comparable groups. NULL if it cannot be tested."),
+        number("bias_low", "The least that the group's predictions may really be shifted, with 95% confidence."),
+        number("bias_high", "The most."),
+        number("bias_p_value", "For no shift: that of the weaker gap, or of the gap corrected for noise."),
+        number("bias_p_holm", "The same, adjusted for all tests of this audit."),
+        flag("is_noise_corrected", "Whether the outcome's standard errors were known, and allowed for."),
+        number("noise_to_explain", "The outcome's standard error at which a fair model would show this gap."),
+        text("group_column", "The column, where each of its categories is tested. Else NULL."),
+        number("joint_p_value", "For no shift in any of that column's categories."),
+        number("n_poorest", "The group's places among the poorest fifth, as observed."),
+        number("share_missed", "The share of those that are not among the model's poorest fifth."),
+        number("missed_low", "The lower end of its 95% interval."),
+        number("missed_high", "The upper end of its 95% interval."),
+        number("share_missed_of_others", "The same share for the places outside the group."),
+        text("cost_summary", "Those shares in a plain sentence."),
+        RANKED,
+        flag("is_headline", "False for a survey's models other than its headline one."),
     ],
 )
 

@@ -3,10 +3,16 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-from support import all_rows, build, column_study, query, survey_rows, write_study
+from support import DATA, all_rows, build, column_study, needs_data, paths_to, query, survey_rows, write_study
 
 from earthtally.core.errors import EarthtallyError
+from earthtally.core.grid import Grid
+from earthtally.demo.drawing import write_raster
 from earthtally.models.fairness import nightlight_models
+from earthtally.reports.findings import findings
+from earthtally.reports.views import Views
+from earthtally.sources.published_maps import map_values
+from earthtally.storage.lake import Lake
 
 AUDIT = '[audits.a]\ntable = "places.csv"\nid = "id"\ngroups = ["tribe"]\nmatch_on = ["lat", "lon", "poor", "lit"]\n'
 OWN_MODELS = 'outcomes = ["poor", "lit"]\nnightlights = "lights"\nregion = "state"\npopulation = "people"\n'
@@ -139,6 +145,84 @@ def test_a_group_with_no_outcome_gets_a_reason_and_no_p_value(tmp_path):
     audited(tmp_path, rows, AUDIT + 'predictions = { lit = "guess" }')
     gap = query(tmp_path, "FROM fairness_gaps").row(0, named=True)
     assert gap["p_value"] is gap["p_holm"] is gap["gap"] is None and "has this outcome" in gap["reason"]
+
+
+def test_categories_match_exactly_and_a_column_has_one_joint_test(tmp_path):
+    rows = zoned().with_columns(tribe=pl.Series(np.random.default_rng(2).random(300)) < 0.5)
+    for column in ("kind", "zone"):
+        gaps_of(tmp_path, rows, ["tribe"], ["lat", "poor", column])
+        assert query(tmp_path, "SELECT bool_and(treated_id::INT % 3 = control_id::INT % 3) FROM matched_pairs").item()
+    gaps_of(tmp_path, rows, ["kind", "tribe"])
+    joint = dict(query(tmp_path, "SELECT DISTINCT group_column, joint_p_value FROM fairness_gaps").rows())
+    assert joint.keys() == {"kind", None} and joint["kind"] < 1e-6 and joint[None] is None
+
+
+def test_the_verdict_matches_on_the_outcome_even_if_the_study_does_not(tmp_path):
+    rows = places().with_columns(poor=pl.col("poor") + 0.3 * pl.col("tribe"))
+    rows = rows.with_columns(guess=0.3 + pl.col("poor") / 2 + np.random.default_rng(1).normal(0, 0.1, 900))
+    gap = query(audited(tmp_path, rows, GIVEN.format("csv", ["tribe"], ["lat"])), "FROM fairness_gaps").row(
+        0, named=True
+    )
+    assert gap["high"] < 0 and gap["calibration_high"] < 0 and not gap["is_biased"]
+
+
+def test_a_known_error_corrects_the_gap_and_leaves_the_papers_columns(tmp_path):
+    rows = places(2000).with_columns(guess=pl.col("poor") + 0.25 * pl.col("tribe"), se=0.2)
+    rows = rows.with_columns(poor=pl.col("guess") + np.random.default_rng(1).normal(0, 0.2, 2000))
+    text, found = GIVEN.format("csv", ["tribe"], ["poor"]), []
+    for keys in ("", "outcome_se = { poor = 0.2 }", 'outcome_se = { POOR = "se" }'):
+        found.append(query(audited(tmp_path, rows, text + keys), "FROM fairness_gaps").row(0, named=True))
+    plain, by_number, by_column = found
+    assert plain["low"] > 0.04 and by_number["low"] < 0 < by_number["high"] and by_number == by_column
+    assert by_number["raw_gap"] == plain["raw_gap"] and not (plain["is_biased"] or by_number["is_biased"])
+    with pytest.raises(EarthtallyError, match='names "pour", which is not an outcome'):
+        audited(tmp_path, rows, text + "outcome_se = { pour = 0.2 }")
+
+
+def test_a_published_index_is_read_from_a_raster_or_tiles_and_compared_by_rank(tmp_path):
+    """It runs against poverty, and makes a tribe's places look richer than they are."""
+    random, grid = np.random.default_rng(0), Grid.over((70, 20, 71, 21), 3600)
+    row, column = np.mgrid[: grid.height, : grid.width].reshape(2, -1)
+    lon, lat = grid.to_lonlat(column + 0.5, row + 0.5)
+    poor, tribe = random.random(len(lon)), random.random(len(lon)) < 0.3
+    index = (2 - 4 * poor + 0.8 * tribe + random.normal(0, 0.3, len(lon))).astype(np.float32)
+    write_raster(tmp_path / "index.tif", grid, index.reshape(grid.height, grid.width, 1))
+    pl.DataFrame({"latitude": lat, "longitude": lon, "rwi": index, "error": 0.3}).write_csv(tmp_path / "tiles.csv")
+    rows = pl.DataFrame({"id": range(len(lon)), "lon": lon + 0.005, "lat": lat, "poor": poor, "tribe": tribe * 1})
+    text = AUDIT.replace(', "lit"', "") + 'rasters.poor = { grid = "index.tif", tiles = "tiles.csv" }'
+    of_grid, of_tiles = query(audited(tmp_path, rows, text), "FROM fairness_gaps ORDER BY model").to_dicts()
+    assert of_grid["gap"] == pytest.approx(of_tiles["gap"]) and -25 < of_grid["gap"] < -12 and of_grid["is_biased"]
+    assert "percentiles lower" in of_grid["summary"] and "ranks are compared" in of_grid["summary"]
+    is_poorest, is_reached = poor > np.quantile(poor, 0.8), index < np.quantile(index, 0.2)
+    assert of_grid["share_missed"] == pytest.approx(1 - is_reached[is_poorest & tribe].mean(), abs=0.02)
+    assert of_grid["missed_low"] > of_grid["share_missed_of_others"]
+    assert query(tmp_path, "SELECT min(r2) FROM audit_scores").item() > 0.5
+
+
+def test_a_map_is_read_over_the_surveys_box_and_the_report_quotes_the_headline_model(tmp_path):
+    rows = survey_rows(80).with_columns(setting=pl.Series(["rural", "urban"] * 40))
+    grid = Grid.over((29, -1, 35, 5), 5000)
+    write_raster(tmp_path / "map.tif", grid, np.random.default_rng(0).random((grid.height, grid.width, 1), np.float32))
+    text = 'models = ["ridge", "linear"]\nbox_km = 30\n[audits.a]\nsurvey = "s"\ngroups = "setting=rural"\n'
+    build(column_study(tmp_path, rows, text + 'match_on = "cons"\nrasters.cons.vendor = "map.tif"'))
+    assert (
+        0.03 < query(tmp_path, "SELECT stddev(predicted) FROM audit_predictions WHERE model = 'vendor'").item() < 0.06
+    )
+    headline = query(tmp_path, "SELECT model FROM fairness_gaps WHERE is_headline ORDER BY ALL")["model"].to_list()
+    assert headline == ["own.ridge", "vendor"]
+    assert "own.linear" not in next(
+        each.text for each in findings(Views(Lake(tmp_path / "lake"))) if "audit" in each.text
+    )
+
+
+@needs_data
+def test_the_relative_wealth_index_as_downloaded():
+    places = pl.read_csv(next(DATA.glob("surveys/uganda*.csv")))
+    values = map_values(paths_to(DATA / "formats/uga_relative_wealth_index.csv"), places, 10)
+    is_read = np.isfinite(values)
+    assert (
+        is_read.mean() > 0.95 and np.corrcoef(values[is_read], places["cons"].log().filter(is_read))[0, 1] ** 2 > 0.35
+    )
 
 
 def test_a_survey_of_households_is_audited_by_cluster(tmp_path):

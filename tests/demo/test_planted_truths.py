@@ -84,6 +84,7 @@ def test_planted_biases_are_found_and_a_fair_map_passes(demo):
     biased, fair = query(demo, "FROM fairness_gaps WHERE audit = 'vendor' ORDER BY model").to_dicts()
     assert biased["low"] < VENDOR_BIAS < biased["high"] and biased["p_holm"] < 0.001 and biased["is_comparable"]
     assert fair["low"] < 0 < fair["high"] and fair["summary"].startswith("No evidence of a gap")
+    assert biased["is_biased"] and not fair["is_biased"] and biased["bias_low"] < VENDOR_BIAS < biased["bias_high"]
     own = query(demo, "FROM fairness_gaps WHERE model = 'objects.parent.counts.gbdt'").row(0, named=True)
     assert own["low"] > 0 and own["calibration_low"] > 0
 

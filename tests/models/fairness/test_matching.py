@@ -20,7 +20,9 @@ def run(covariates, in_group, residuals, lon=None, lat=None, ids=None, **options
     design = Design(ids, lon, lat, named, [Group("g", "in g", np.asarray(in_group, float))], **options)
     rows = pl.DataFrame({"unit_id": ids, "predicted": np.asarray(residuals, float)})
     pairs, gaps, balance = audit(
-        design, rows.with_columns(observed=0.0, fold=0, model=pl.lit("m"), outcome=pl.lit("y"))
+        design,
+        rows.with_columns(observed=0.0, fold=0, model=pl.lit("m"), outcome=pl.lit("y"), is_ranked=False),
+        {"y": False},
     )
     return pairs, gaps.fill_nan(None).row(0, named=True), balance
 
@@ -142,7 +144,8 @@ def test_shrunken_predictions_give_a_calibration_gap_and_no_gap():
     truth, ids = random.normal(size=3000) - 0.6 * in_group, pl.Series(np.arange(3000)).cast(str)
     design = Design(ids, *random.random((2, 3000)), {"Y": truth}, [Group("g", "in g", in_group * 1.0)])
     rows = pl.DataFrame({"unit_id": ids, "observed": truth, "predicted": 0.5 * (truth + random.normal(size=3000))})
-    gap = audit(design, rows.with_columns(fold=0, model=pl.lit("m"), outcome=pl.lit("y")))[1].row(0, named=True)
+    rows = rows.with_columns(fold=0, model=pl.lit("m"), outcome=pl.lit("y"), is_ranked=False)
+    gap = audit(design, rows, {"y": False})[1].row(0, named=True)
     assert gap["low"] < 0 < gap["high"] and gap["calibration_low"] < 0.3 < gap["calibration_high"]
     assert "could hide a gap of up to" in gap["summary"] and "higher" in gap["calibration_summary"]
 
