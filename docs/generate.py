@@ -50,7 +50,7 @@ def data_dictionary() -> Iterator[str]:
     yield (
         "Each table has an asset and a view of the same name. Ids are text, coordinates are WGS 84, and a unit is in\n"
         "its column's name. What was not observed is NULL, never 0. Tables with a `geometry` are GeoParquet 1.1,\n"
-        "and the files of `scenes`, `patches` and `poverty_map` repeat it as `geometry_wkb`, which their views read.\n"
+        "and the files of all but `detections` and `coverage` repeat it as `geometry_wkb`, which their views read.\n"
         "Key columns are in bold."
     )
     for subject, tables in SUBJECTS.items():

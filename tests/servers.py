@@ -35,7 +35,8 @@ class Server:
 
     def stop(self):
         self._process.kill()
-        self._process.communicate()
+        self._process.wait()
+        self._process.stdout.close()
 
     def set(self, **settings):
         """`status` (with `times`), `cut_after`, `breaks_at`, `delay`, `no_head` and `no_ranges` apply to paths that

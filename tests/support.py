@@ -20,6 +20,7 @@ from earthtally.study.file import load_study
 REPOSITORY = Path(__file__).parents[1]
 DATA = REPOSITORY.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the real data is not here")
+NOT_IN_THE_DEMO = {"baseline_predictions", "mapped_objects", "object_sets", "repeated_objects", "verdicts"}
 EARTHTALLY = str(Path(sys.executable).with_name("earthtally"))
 
 

@@ -96,6 +96,6 @@ def test_no_view_reads_a_column_that_is_marked_as_geometry(demo):
     database = earthtally.connect(demo / "lake")
     database.execute("SET enable_geoparquet_conversion = true")
     views = database.sql("SELECT table_name FROM duckdb_columns() WHERE column_name = 'geometry'").fetchall()
-    assert {database.sql(f"SELECT typeof(geometry) FROM {view} LIMIT 1").fetchall()[0][0] for (view,) in views} == {
+    assert {database.sql(f"SELECT typeof(any_value(geometry)) FROM {view}").fetchall()[0][0] for (view,) in views} == {
         "BLOB"
     }

@@ -1,5 +1,6 @@
 """Files over HTTP. Every fault is an OSError."""
 
+import logging
 import re
 from email.message import Message
 from functools import cache, lru_cache
@@ -11,10 +12,28 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 from urllib3.exceptions import HTTPError
 
+from ..errors import without_secrets
 from . import CONNECT_TIMEOUT_S, READ_TIMEOUT_S, RETRIES, RemoteFile
 
 BACKOFF_S = 0.5
 BUSY = (429, 500, 502, 503, 504)
+NAMING_ADDRESSES = (
+    "urllib3.connectionpool",
+    "urllib3.util.retry",
+    "rasterio._env",
+    "rasterio._err",
+    "pystac_client.stac_api_io",
+)
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    """A program that calls us may well keep those libraries' logs."""
+    record.msg, record.args = without_secrets(re.sub(r"\?\S+", "", record.getMessage())), ()
+    return True
+
+
+for _name in NAMING_ADDRESSES:
+    logging.getLogger(_name).addFilter(_hide_secrets)
 
 
 def retries() -> Retry:

@@ -7,9 +7,11 @@ import numpy as np
 
 from ...core.grid import Grid, Pixels, PixelSource
 from .alignment import matched_to, small
-from .clouds import SHRINK, enlarged, veils
+from .clouds import SHRINK, enlarged, grown, veils
 
 CONFIRMED_ENOUGH = 0.995
+SPARE_PX = 41
+"""With another date to turn to, ground well beyond a cloud is given up too, since its thinnest edge escapes notice."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ class ComposedBaseline:
             if shared.any():
                 pixel_m = SHRINK * grid.pixel_size_m()[0]
                 found = veils(small(rgb), small(theirs), small(shared), pixel_m)
-                is_veiled, is_theirs_veiled = (enlarged(each, shared.shape) for each in found)
+                is_veiled, is_theirs_veiled = (
+                    enlarged(each, shared.shape) for each in (grown(found[0], SPARE_PX), found[1])
+                )
                 is_clear = shared & ~is_veiled & ~is_theirs_veiled
                 is_wanted |= shared & is_veiled & ~is_theirs_veiled
                 is_confirmed |= is_clear

@@ -70,7 +70,7 @@ def veils(first: np.ndarray, second: np.ndarray, valid: np.ndarray, pixel_m: flo
         )
         for (view, other), own, theirs in zip(pairs, clouds, clouds[::-1], strict=True)
     )
-    return _grown(first, 5), _grown(second, 5)
+    return grown(first, 5), grown(second, 5)
 
 
 def enlarged(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -113,7 +113,7 @@ def _with_their_edges(cores: np.ndarray, view: _View, other: _View, valid: np.nd
     count, numbered = cv2.connectedComponents(np.maximum(near, cores.view(np.uint8)))
     piece = np.asarray(numbered, int)
     is_joined = np.bincount(piece[cores], minlength=count) > 0
-    joined = (is_joined[piece] & _grown(cores, 8 * WINDOW_PX + 1, cv2.MORPH_RECT)).view(np.uint8)
+    joined = (is_joined[piece] & grown(cores, 8 * WINDOW_PX + 1, cv2.MORPH_RECT)).view(np.uint8)
     return cv2.morphologyEx(joined, cv2.MORPH_CLOSE, _disc(WINDOW_PX)).view(bool)
 
 
@@ -126,7 +126,7 @@ def _wider_than(side_px: float, mask: np.ndarray) -> np.ndarray:
     """The parts that fill nearly all of a square so wide."""
     side = max(WINDOW_PX - 2, round(side_px)) | 1
     is_middle = cv2.blur(mask.astype(np.float32), (side, side)) > 0.85
-    return _grown(is_middle, side, cv2.MORPH_RECT) & mask if is_middle.any() else is_middle
+    return grown(is_middle, side, cv2.MORPH_RECT) & mask if is_middle.any() else is_middle
 
 
 def _mean(values: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
@@ -141,5 +141,5 @@ def _disc(side: int) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
 
-def _grown(mask: np.ndarray, side: int, shape: int = cv2.MORPH_ELLIPSE) -> np.ndarray:
+def grown(mask: np.ndarray, side: int, shape: int = cv2.MORPH_ELLIPSE) -> np.ndarray:
     return cv2.dilate(mask.view(np.uint8), cv2.getStructuringElement(shape, (side, side))).view(bool)

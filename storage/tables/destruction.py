@@ -162,6 +162,7 @@ DESTRUCTION_AREAS = Table(
         *COUNTS,
         geometry("The district, as WKB."),
     ],
+    has_plain_geometry=True,
 )
 
 SITE_BUILDINGS = Table(
@@ -169,6 +170,7 @@ SITE_BUILDINGS = Table(
     "The footprints on each site's ground.",
     [SITE, BUILDING],
     [LON, LAT, number("area_m2", "Its area."), geometry("The footprint, as WKB.")],
+    has_plain_geometry=True,
 )
 
 BUILDING_DAMAGE = Table(
@@ -185,6 +187,7 @@ BUILDING_DAMAGE = Table(
         number("people", "The people who lived in it, by its share of the built area around it."),
         geometry("The footprint or the assessment's point, as WKB."),
     ],
+    has_plain_geometry=True,
 )
 
 VERDICTS = Table(

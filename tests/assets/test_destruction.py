@@ -121,7 +121,7 @@ def test_the_siamese_default_with_a_late_baseline_and_a_no_analysis_zone(tmp_pat
     )
     zone, early = panel.filter("is_no_analysis"), panel.filter("was_destroyed_at_baseline")
     assert (zone.height, zone["label"].count(), zone["split"].count(), zone["score"].count()) == (320, 0, 0, 320)
-    assert early.height > 10 and early["is_destroyed"].mean() < 0.1 and not early["label"].sum()
+    assert early.height > 10 and early["is_destroyed"].count() == early.height and not early["label"].sum()
     assert query(tmp_path, "SELECT n_destroyed_at_baseline FROM destruction_timeline").item() == early.height
     assert panel.drop_nulls("split").group_by("block_id").agg(pl.n_unique("split"))["split"].max() == 1
     assert query(tmp_path, "SELECT min(auc) FROM destruction_scores").item() > 0.9

@@ -99,6 +99,7 @@ def test_urls_give_what_files_do_and_the_lake_answers_offline(server, study, loc
     open_study(study).run()
     assert server.sent() < 100
     server.stop()
+    edit(study / "earthtally.toml", "sig=renewed", SECRET)
     open_study(study).run()
     assert set(open_study(study).status()["state"]) == {"fresh"} and "does not answer" in caplog.text
     assert_no_secret(study, caplog.text)
@@ -136,11 +137,12 @@ def test_a_server_that_is_busy_slow_or_sends_only_whole_files(server, study, loc
     assert features(study).equals(features(local))
 
 
-def test_a_raster_that_breaks_off_is_never_read_as_gaps(server, study):
+def test_a_raster_that_breaks_off_is_never_read_as_gaps(server, study, caplog):
+    caplog.set_level(logging.INFO)
     server.set(token=SECRET, only="cog.tif", breaks_at=100_000)
     with pytest.raises(EarthtallyError, match=r"cog\.tif cannot be read: its server") as raised:
         build(study)
-    assert_no_secret(study, str(raised.value))
+    assert_no_secret(study, str(raised.value) + caplog.text)
 
 
 def test_a_download_resumes_within_a_run_and_between_runs(server):

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import dagster as dg
-from support import REPOSITORY, column_study, hamlet_study, survey_rows, write_study
+from support import NOT_IN_THE_DEMO, REPOSITORY, column_study, hamlet_study, survey_rows, write_study
 from ticker import Ticker, lakehouse_of
 
 from earthtally import open_study
@@ -35,7 +35,7 @@ def test_the_workspace_loads(demo):
 def test_each_table_is_an_asset_with_a_description_a_schema_and_a_check(demo):
     assets = made_by_runs(demo)
     specs = {spec.key.to_user_string(): spec for asset in assets for spec in asset.specs}
-    assert set(specs) == {table.name for table in TABLES} - {"partitions", "baseline_predictions"}
+    assert set(specs) == {table.name for table in TABLES} - {"partitions", *NOT_IN_THE_DEMO}
     assert all(spec.description and spec.metadata["dagster/column_schema"].columns for spec in specs.values())
     assert {check.asset_key for asset in assets for check in asset.check_specs} == {spec.key for spec in specs.values()}
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import shapely
-from support import cli, query, written_at
+from support import NOT_IN_THE_DEMO, cli, query, written_at
 
 from earthtally.demo.villages import VENDOR_BIAS
 from earthtally.storage.tables import TABLES
@@ -17,7 +17,7 @@ def survey(demo):
 
 def test_every_table_is_filled(demo):
     empty = [table.name for table in TABLES if not query(demo, f"SELECT count(*) FROM {table.name}").item()]
-    assert empty == ["baseline_predictions"]
+    assert set(empty) == NOT_IN_THE_DEMO
     assert query(demo, "SELECT DISTINCT state FROM partitions").item() == "fresh"
 
 

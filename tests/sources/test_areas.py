@@ -11,7 +11,7 @@ from support import study_of
 
 from earthtally.core.errors import EarthtallyError
 from earthtally.sources.areas import read_named_areas
-from earthtally.sources.vectors import _attributes
+from earthtally.sources.vectors import attributes_of
 
 WEST, MIDDLE, EAST, ISLAND = (shapely.box(left, 9, left + 1, 10) for left in (7, 8, 9, 5))
 
@@ -74,7 +74,7 @@ def test_a_true_circle(tmp_path):
 
 def test_a_code_that_its_domain_does_not_list_stays_a_code():
     coded = pa.DictionaryArray.from_arrays(pa.array([1, 99, None, 0], pa.int16()), [None, "Pleiades"], safe=False)
-    assert _attributes(pa.table({"sensor": coded}))["sensor"].to_list() == ["Pleiades", "99", None, "0"]
+    assert attributes_of(pa.table({"sensor": coded}))["sensor"].to_list() == ["Pleiades", "99", None, "0"]
 
 
 @pytest.mark.parametrize(

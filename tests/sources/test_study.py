@@ -24,7 +24,7 @@ SURVEY = '[surveys.s]\ntable = "a.csv"\nid = "id"\ntarget = "y"\n'
         (SURVEY + 'imagery = "lnd"\n[imagery.land]\nfiles = "a"', 'Did you mean "land"?'),
         (SURVEY + 'columns = { a = "x" }\nbox_km = -1', "surveys.s.box_km is -1"),
         ("[detectors.d]", 'either "weights" or "train"'),
-        ('[sites.x]\nimages = "a"', 'no site has both "images" and "damage"'),
+        ('[sites.x]\ndamage = "a"\nreviews = "b"', 'has "reviews", but no images'),
         ("[surveys.s", "not valid TOML"),
         ("[imagery.i]\nfiles = “a.tif”", "Use straight quotes"),
         ('[imagery.i]\nfiles = "C:\\Users\\a.tif"', "Write paths with /"),
