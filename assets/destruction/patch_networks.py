@@ -107,7 +107,7 @@ def patch_networks(
             for own in (own for own in images if own.later or own.assessments.areas):  # A few verdicts teach nothing.
                 ruins = own.assessments.read(points.filter(site=own.site)).ruins.filter(is_old=False)
                 sites.append(LabelledSite(patches.filter(site=own.site), ruins, own.baseline, own.later))
-            settings = Settings(training.architecture, model.pixel_m, model.patch_px)
+            settings = Settings.for_training(training.architecture, model.pixel_m, model.patch_px)
             parts = train_network(sites, settings, model.split, training.snap_days, backend, folder, models.features)
         weights = models.keep(save_model(parts, folder / "network.pt"))
     design = parts["network"]["settings"]

@@ -67,6 +67,7 @@ class SiteImage:
     """The scenes of a site on one date, or at its baseline."""
 
     files: Paths
+    pixel_m: float
     rows: pl.DataFrame
     clouds: Clouds
     fingerprint: tuple[object, ...]
@@ -77,7 +78,10 @@ class SiteImage:
     def image(self) -> Image:
         dates = sorted(self.rows.partition_by("date", as_dict=True).items(), reverse=True)
         mosaics = [replace(self, rows=rows).mosaic() for _, rows in dates]
-        return Image((ComposedBaseline(mosaics) if len(mosaics) > 1 else self.mosaic()).read, digest(self.fingerprint))
+        return Image(
+            (ComposedBaseline(mosaics, self.pixel_m) if len(mosaics) > 1 else self.mosaic()).read,
+            digest(self.fingerprint),
+        )
 
 
 def image_on(site: Site, date: datetime.date | None, plan: StudyPlan) -> SiteImage:
@@ -91,6 +95,12 @@ def image_on(site: Site, date: datetime.date | None, plan: StudyPlan) -> SiteIma
         scenes = fingerprint_scenes(site, names, plan.study.destruction.pixel_m, plan)
         contents = [content for _, content in scenes.files]
         outlines = [shapely.to_wkb(cloud, hex=True) for cloud in clouds.values()]
-        return SiteImage(files_of(site, plan), rows, clouds, (contents, site.bands, outlines, *scenes.readings))
+        return SiteImage(
+            files_of(site, plan),
+            plan.study.destruction.pixel_m,
+            rows,
+            clouds,
+            (contents, site.bands, outlines, *scenes.readings),
+        )
 
     return plan.once(("image", site.name, date), select)

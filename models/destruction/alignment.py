@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ...core.grid import Pixels
-from .clouds import SHRINK, enlarged, veils
+from .clouds import LEAST_SHRINK, enlarged, shrink_for, veils
 
 MAX_SHIFT_PX = 12
 MIN_PEAK = 0.05
@@ -19,7 +19,7 @@ def thumbnail(pixels: Pixels) -> np.ndarray:
     return np.maximum(half, 1) * pixels.valid[::2, ::2, None][: half.shape[0], : half.shape[1]]
 
 
-def small(image: np.ndarray, factor: int = SHRINK) -> np.ndarray:
+def small(image: np.ndarray, factor: int) -> np.ndarray:
     """An image, or a mask, at the size at which clouds are looked for."""
     is_mask = image.dtype == bool
     size = [max(1, side // factor) for side in image.shape[1::-1]]
@@ -27,13 +27,14 @@ def small(image: np.ndarray, factor: int = SHRINK) -> np.ndarray:
     return shrunk == 255 if is_mask else shrunk
 
 
-def line_up(after: Pixels, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def line_up(after: Pixels, baseline: np.ndarray, pixel_m: float) -> tuple[np.ndarray, np.ndarray]:
     """The later image, and where both it and the baseline show the ground clearly."""
     later = thumbnail(after)
     shared = (baseline[..., 0] > 0) & (later[..., 0] > 0)
     if np.count_nonzero(shared) < MIN_SHARED_PX:
         return after.rgb, after.valid
-    x, y = _shift(baseline, later, shared.view(np.uint8))
+    shrink = shrink_for(grid_m := after.grid.transform.a, pixel_m)
+    x, y = _shift(baseline, later, shared.view(np.uint8), MAX_SHIFT_PX * shrink / LEAST_SHRINK)
     if x or y:
         back = np.array([[1, 0, -x], [0, 1, -y]])
         options: Any = {"flags": cv2.INTER_NEAREST, "borderMode": cv2.BORDER_REPLICATE}
@@ -43,9 +44,8 @@ def line_up(after: Pixels, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray
         later = thumbnail(after)
         shared = (baseline[..., 0] > 0) & (later[..., 0] > 0)
 
-    pixel_m = SHRINK * after.grid.pixel_size_m()[0]
-    first, second, both = (small(each, SHRINK // 2) for each in (baseline, later, shared))
-    is_veiled = np.logical_or(*veils(first, second, both, pixel_m))
+    first, second, both = (small(each, shrink // 2) for each in (baseline, later, shared))
+    is_veiled = np.logical_or(*veils(first, second, both, shrink * grid_m))
     matched = matched_to(after.rgb, later, baseline, shared & ~enlarged(is_veiled, shared.shape))
     rgb, is_veiled = (
         cv2.copyTo(matched, after.valid.view(np.uint8), after.rgb.copy()),
@@ -67,7 +67,7 @@ def matched_to(rgb: np.ndarray, sample: np.ndarray, wanted: np.ndarray, shared: 
     return cv2.LUT(rgb, np.ascontiguousarray(levels.T.round().clip(0, 255).astype(np.uint8))[None])
 
 
-def _shift(before: np.ndarray, after: np.ndarray, shared: np.ndarray) -> tuple[float, float]:
+def _shift(before: np.ndarray, after: np.ndarray, shared: np.ndarray, most_px: float) -> tuple[float, float]:
     """By phase correlation, in whole pixels of the full size. None unless it is clear and small."""
     # Fading out towards unobserved ground keeps its edge, which does not move, from setting the answer.
     fade = cv2.blur(cv2.erode(shared, np.ones((9, 9), np.uint8), borderValue=(0,)).astype(np.float32), (9, 9))
@@ -75,4 +75,4 @@ def _shift(before: np.ndarray, after: np.ndarray, shared: np.ndarray) -> tuple[f
     first, second = ((grey - np.float32(cv2.mean(grey, shared)[0])) * fade for grey in greys)
     shift, peak = cv2.phaseCorrelate(first, second)
     x, y = np.round(2 * np.array(shift))
-    return (x, y) if peak >= MIN_PEAK and max(abs(x), abs(y)) <= MAX_SHIFT_PX else (0.0, 0.0)
+    return (x, y) if peak >= MIN_PEAK and max(abs(x), abs(y)) <= most_px else (0.0, 0.0)

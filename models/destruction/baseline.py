@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.grid import Grid, Pixels, PixelSource
 from .alignment import matched_to, small
-from .clouds import SHRINK, enlarged, grown, veils
+from .clouds import enlarged, grown, shrink_for, veils
 
 CONFIRMED_ENOUGH = 0.995
 SPARE_PX = 41
@@ -27,6 +27,7 @@ class Image:
 class ComposedBaseline:
     dates: Sequence[PixelSource]
     """Newest first. Each pixel comes from the first that shows it clearly."""
+    pixel_m: float
 
     def read(self, grid: Grid) -> Pixels:
         composed, *older = self.dates
@@ -41,8 +42,8 @@ class ComposedBaseline:
                 continue
             shared, is_wanted, theirs = (source >= 0) & other.valid, (source < 0) & other.valid, other.rgb
             if shared.any():
-                pixel_m = SHRINK * grid.pixel_size_m()[0]
-                found = veils(small(rgb), small(theirs), small(shared), pixel_m)
+                shrink = shrink_for(grid_m := grid.transform.a, self.pixel_m)
+                found = veils(small(rgb, shrink), small(theirs, shrink), small(shared, shrink), shrink * grid_m)
                 is_veiled, is_theirs_veiled = (
                     enlarged(each, shared.shape) for each in (grown(found[0], SPARE_PX), found[1])
                 )

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-SHRINK = 4
-"""The work is done on images this much smaller than those that the network sees."""
+LEAST_SHRINK = 4
 WINDOW_PX = 9
 NOISE = 1.0
 LIKE_THE_OTHER = 0.5
@@ -44,6 +43,11 @@ class _View:
         """The share of the other's detail that it keeps, how far it has gone towards white, and its share of light."""
         kept = (self.detail + NOISE / 2) / (other.detail + NOISE / 2)
         return kept, (self.dimmest - other.dimmest) / (255 - other.dimmest).clip(100), self.grey / other.grey.clip(1)
+
+
+def shrink_for(grid_m: float, pixel_m: float) -> int:
+    """How much smaller the images are made for this work: an even factor, and never finer than their own pixels."""
+    return max(LEAST_SHRINK, 2 * round(pixel_m / grid_m / 2))
 
 
 def veils(first: np.ndarray, second: np.ndarray, valid: np.ndarray, pixel_m: float) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,8 @@ from .heads import Head, PaperCnn, PlainChange, SiameseHead
 from .patches import FOLDS, NO_FOLD, Tile, cut
 
 SCORING_BATCH = 64
+SHARP_M = 2
+COARSE_SPOTS = 4
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Settings:
     pixel_m: float
     patch_px: int
     head: dict[str, Any] = field(default_factory=dict)
+    least_spots: int = 2
+
+    @classmethod
+    def for_training(cls, architecture: str, pixel_m: float, patch_px: int) -> "Settings":
+        """Coarse pixels are enlarged further, so that a spot is little larger than a building."""
+        return cls(architecture, pixel_m, patch_px, least_spots=2 if pixel_m <= SHARP_M else COARSE_SPOTS)
 
     @property
     def has_backbone(self) -> bool:
@@ -33,7 +41,11 @@ class Settings:
     @property
     def input_px(self) -> int:
         """A patch's side as the network sees it. Tiny patches are enlarged."""
-        return STRIDE * max(2, round(self.patch_px / STRIDE)) if self.has_backbone else max(16, self.patch_px)
+        return (
+            STRIDE * max(self.least_spots, round(self.patch_px / STRIDE))
+            if self.has_backbone
+            else max(16, self.patch_px)
+        )
 
     @property
     def spots(self) -> int:

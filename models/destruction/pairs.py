@@ -37,7 +37,7 @@ class PairReader:
 
         def load(tile: Tile) -> tuple[tuple[Tile, np.ndarray, np.ndarray], np.ndarray]:
             with np.load(self._file(tile)) as kept:
-                rgb, valid = line_up(after.read(tile.grid), kept["thumbnail"])
+                rgb, valid = line_up(after.read(tile.grid), kept["thumbnail"], self.settings.pixel_m)
                 return (tile, kept["encoded"], valid), rgb
 
         def load_kept(tile: Tile) -> tuple[tuple[Tile, np.ndarray, np.ndarray], np.ndarray]:

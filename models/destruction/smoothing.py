@@ -25,8 +25,8 @@ TREES_PER_FOLD = 100
 MAX_ROWS = 300_000
 TARGET_RECALL = 0.5
 # The score; the mean and deviation of two rings, of earlier dates and of later dates; two means over all five dates;
-# the odds of one change by now, and the mean over a longer past, for the patch and for its inner ring.
-RISES_WITH_DESTRUCTION = [1, 1, 0, 1, 0, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1]
+# the odds of one change by now, and the mean over a longer past, for the patch and its inner ring; the steady score.
+RISES_WITH_DESTRUCTION = [1, 1, 0, 1, 0, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1]
 LASTING = [9, 10]
 FOREST = {
     "boosting": "rf",
@@ -65,7 +65,8 @@ class Neighbourhood:
         lasting = _summary(span[:, patches], own)[0], _summary(span[:, inner].reshape(-1, len(patches)), own)[0]
         history = self._history(date, later)
         around = [_summary(np.append(each, np.nan)[inner], each[patches])[0] for each in history]
-        return np.column_stack([own, *summaries, *lasting, *(each[patches] for each in history), *around])
+        steady = _steady(span[:, patches], now)
+        return np.column_stack([own, *summaries, *lasting, *(each[patches] for each in history), *around, steady])
 
     def _history(self, date: int, later: int) -> tuple[np.ndarray, np.ndarray]:
         """Of every patch: the log odds that its one change has come by the date, and its mean score of late."""
@@ -112,7 +113,7 @@ class Smoother:
     forest: str
     """A forest for each fold, which left that fold out."""
     calibration: list[float]
-    """Weights on the log odds of the forest and of the network, on 1, and on the network's mean over five dates."""
+    """Weights on the log odds of the forest and of the network, on 1, and on the network's steady score."""
     cutoff: float
 
     def scores(self, site: Neighbourhood, folds: np.ndarray) -> Iterator[np.ndarray]:
@@ -211,10 +212,17 @@ def _summary(values: np.ndarray, default: np.ndarray | np.floating) -> tuple[np.
     return mean.astype(np.float32), np.sqrt(np.nansum((values - mean) ** 2, 0) / count.clip(1)).astype(np.float32)
 
 
+def _steady(span: np.ndarray, now: int) -> np.ndarray:
+    """Log odds that are high only if the dates on both sides agree, so that no odd image or later ruin lifts them."""
+    odds = _log_odds(span.astype(float), 1e-6)
+    before, after = odds[max(0, now - 1) : now + 1], odds[now:]
+    return np.minimum(_summary(before, odds[now])[0], _summary(after, odds[now])[0])
+
+
 def _evidence(votes: np.ndarray, features: np.ndarray) -> np.ndarray:
     """The network's own score stays in, since with few ruins a forest's leaves are too coarse to rank them."""
-    own, lasting = (_log_odds(features[:, column].astype(float), 1e-6) for column in (0, LASTING[0]))
-    return np.column_stack([_log_odds(votes, 1e-3), own, np.ones(len(votes)), lasting])
+    own, steady = _log_odds(features[:, 0].astype(float), 1e-6), features[:, -1]
+    return np.column_stack([_log_odds(votes, 1e-3), own, np.ones(len(votes)), steady])
 
 
 def _log_odds(chances: np.ndarray, least: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from ...core.errors import EarthtallyError
 from ...core.progress import log, track
 from ..devices import best_device, one_core_each
 from .heads import Head
-from .networks import Settings, logits, new_head
+from .networks import SHARP_M, Settings, logits, new_head
 from .patches import FOLDS
 
 MAX_PAIRS_PER_CLASS = 20_000
@@ -21,7 +21,7 @@ DESTROYED_PER_BATCH = 16
 UNCHANGED_PER_BATCH = 4
 PASSES = 12
 STEPS = (150, 400)
-SHARP_M, LONGER_WHEN_SHARP = 2, 2
+LONGER_WHEN_SHARP = 2
 SETTLING_BATCHES = 8
 RATE = 2e-3
 DECAY = 0.1

@@ -45,7 +45,8 @@ def test_ground_that_is_overcast_on_both_dates():
 def test_real_cloud_is_found_and_a_tornados_rubble_is_not():
     def shares(folder, tile):
         images = [
-            small(rasterio.open(file).read().transpose(1, 2, 0).copy()) for file in sorted(folder.glob(f"*/{tile}.tif"))
+            small(rasterio.open(file).read().transpose(1, 2, 0).copy(), 4)
+            for file in sorted(folder.glob(f"*/{tile}.tif"))
         ]
         return [found.mean() for found in veils(*images, EVERYWHERE, 2)]
 
