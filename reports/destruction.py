@@ -44,7 +44,7 @@ def timeline(views: Views, site: str) -> Figure | None:
     figure, (axes,) = panels()
     axes.vlines(dates, low, high, BLUE, alpha=0.4, lw=3)
     axes.plot(dates, estimate, "o-", ms=3, color=BLUE, label="Estimated, with 90% interval")
-    axes.plot(dates, rows["n_flagged"].to_numpy(), "s--", ms=3, color=ORANGE, label="Flagged")
+    axes.plot(dates, rows["n_flagged"].to_numpy(), "s--", ms=3, color=ORANGE, label="Flagged, on clear ground")
     if len(dates) == 1:
         axes.set_xticks(dates, [str(dates[0])])
     axes.set_title("Patches destroyed since the baseline")

@@ -6,6 +6,7 @@ from ..core.errors import EarthtallyError
 from ..core.paths import Paths
 from ..core.progress import warn_once
 from .layout import Wanted, named
+from .spellings import word_key
 from .tables import Table
 
 VERDICTS = {word: "destroyed" for word in ("destroyed", "d", "yes", "y", "1", "true")}
@@ -29,7 +30,7 @@ def _read(paths: Paths, site: str) -> pl.DataFrame:
     needed = ["patch_id", "date", "verdict"]
     table = Table.read(paths, Wanted([*map(named, needed)], named("site", "round", *NUMBERS)))
     patch, date, verdict = (table.column(name, paths.key) for name in needed)
-    words = table.text(verdict).str.to_lowercase()
+    words = table.text(verdict).map_elements(word_key, pl.String)
     verdicts = words.replace_strict(VERDICTS, default=None, return_dtype=pl.String)
     if (is_unknown := words.is_not_null() & verdicts.is_null()).any():
         raise table.fault(verdict, is_unknown, "but a verdict is destroyed, intact or unsure")
@@ -46,8 +47,13 @@ def _read(paths: Paths, site: str) -> pl.DataFrame:
     round_column, site_column = table.find("round"), table.find("site")
     rows = rows.with_columns(round=table.text(round_column).fill_null("") if round_column else pl.lit(""))
     if site_column:
-        # The page sets a quote before a name that a spreadsheet would take for a formula.
-        rows = rows.filter(table.cells[site_column].is_in([site.strip(), f"'{site}".strip()]))
-        if rows.is_empty():
-            raise EarthtallyError(f'{table.name} has no verdict on the site "{site}" ({paths.key}).')
-    return rows.drop_nulls("verdict")
+        sites = table.cells[site_column].fill_null(site)
+        rows = rows.filter(sites.is_in([name for name in sites.unique() if _plain(name) == _plain(site)]))
+    if (rows := rows.drop_nulls("verdict")).is_empty():
+        raise EarthtallyError(f'{table.name} has no verdict on the site "{site}" ({paths.key}).')
+    return rows
+
+
+def _plain(site: str) -> str:
+    """However it was retyped, and without the quote that the page sets before what looks like a formula."""
+    return word_key(site.lstrip("'"))

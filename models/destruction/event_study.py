@@ -103,8 +103,8 @@ def _nothing(usable: int, events: pl.DataFrame) -> pl.DataFrame:
     counts = sorted(events["excluded"].drop_nulls().value_counts().rows(), key=lambda row: (-row[1], row[0]))
     left_out = "".join(f"; {count} {reason}" for reason, count in counts)
     reason = (
-        f"{usable} patches have an event with images before and after it, and {MIN_EVENTS} in {MIN_BLOCKS} blocks "
-        f"are needed. The file has {events.height} events{left_out}."
+        f"{MIN_EVENTS} patches in {MIN_BLOCKS} blocks need an event with images before and after it, and the site "
+        f"has {usable}. The file has {events.height} events{left_out}."
     )
     blank = dict.fromkeys(ESTIMATES, np.nan) | {"event_time": None, "n_events": usable, "reason": reason}
     return pl.DataFrame([blank | {"outcome": outcome} for outcome in OUTCOMES])

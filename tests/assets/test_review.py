@@ -93,3 +93,10 @@ def test_a_faulty_verdict_is_named(tmp_path, row, words):
     (tmp_path / "v.csv").write_text(f"patch_id,date,verdict,chance\n{row}\n")
     with pytest.raises(EarthtallyError, match=words):
         read_verdicts(paths_to(tmp_path / "v.csv"), "x")
+
+
+def test_a_retyped_or_blank_site_keeps_its_verdict_and_another_site_does_not(tmp_path):
+    sites = ["town", "Town", "town.", "'town", "", "village"]
+    rows = [f"{site},{number}_0,2024-06-10,destroyed" for number, site in enumerate(sites)]
+    (tmp_path / "v.csv").write_text("\n".join(["site,patch_id,date,verdict", *rows]))
+    assert read_verdicts(paths_to(tmp_path / "v.csv"), "town")["patch_id"].to_list() == [f"{n}_0" for n in range(5)]
