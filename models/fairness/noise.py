@@ -8,6 +8,8 @@ import polars as pl
 
 LEAST_RELIABILITY = 0.2
 GROWS_WITH_LEVEL = 0.3
+DOUBT_OF_NOISE = 0.1
+"""Errors are themselves estimates, and may be off by about this share of their variance, however large the survey."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,15 @@ class Regression:
         return np.exp(likeliest + (noise * reliability + noise.mean()) / 2) if is_relative else likeliest
 
     def doubt_of_correction(self, errors: np.ndarray) -> float:
-        """The standard error, by the block jackknife, of what that takes out of the gap."""
+        """The standard error of what that takes out of the gap: by the block jackknife, with doubt of the errors."""
         noise = np.bincount(np.unique(self.blocks, return_inverse=True)[1], errors**2)
         without = [
             Moments.of(self._of_blocks.sum(0) - own).false_gap((noise.sum() - own_noise) / (len(errors) - own[3, 3]))
             for own, own_noise in zip(self._of_blocks, noise, strict=True)
         ]
-        return float(np.sqrt((len(without) - 1) * np.var(without)))
+        stated = float(np.mean(errors**2))
+        if_noisier = self.whole.false_gap(stated * (1 + DOUBT_OF_NOISE)) - self.whole.false_gap(stated)
+        return float(np.sqrt((len(without) - 1) * np.var(without) + if_noisier**2))
 
 
 @dataclass(frozen=True)
@@ -100,18 +104,29 @@ def cluster_errors(households: pl.DataFrame) -> pl.DataFrame:
     """The standard error of each cluster's mean, from its rows of cluster_id, target and people.
 
     A dozen households tell their own spread poorly, so all clusters share one: relative, if it grows with the mean.
+    That one comes from a jackknife on logs, since the plain coefficient of variation of skewed values is too low.
     """
     share, target = pl.col("people") / pl.sum("people"), pl.col("target")
     mean = (share * target).sum()
+    log_without_each = ((mean - share * target) / (1 - share)).log()
     rows = (
         households.filter(pl.col("people") > 0)
         .group_by("cluster_id", maintain_order=True)
-        .agg(mean=mean, squares=(share * (target - mean) ** 2).sum(), concentration=(share**2).sum())
+        .agg(
+            mean=mean,
+            squares=(share * (target - mean) ** 2).sum(),
+            concentration=(share**2).sum(),
+            of_log=(pl.len() - 1) * log_without_each.var(ddof=0),
+        )
     )
     means, squares, concentration = (rows[name].to_numpy() for name in ("mean", "squares", "concentration"))
     if (freedom := (1 - concentration).sum()) < 1:
         return rows.select("cluster_id", error=pl.lit(None, pl.Float64))
     with np.errstate(invalid="ignore", divide="ignore"):
         is_relative = means.min() > 0 and np.corrcoef(np.sqrt(squares), means)[0, 1] > GROWS_WITH_LEVEL
-    scale = means if is_relative else np.ones(len(means))
-    return rows.select("cluster_id", error=scale * np.sqrt((squares / scale**2).sum() / freedom * concentration))
+    if not is_relative:
+        return rows.select("cluster_id", error=np.sqrt(squares.sum() / freedom * concentration))
+    # Where one household has all there is, the others' mean has no log.
+    own = np.expm1(rows["of_log"].to_numpy()) * (1 - concentration) / concentration
+    spread = np.where(np.isfinite(own), own, squares / means**2).sum() / freedom
+    return rows.select("cluster_id", error=means * np.sqrt(spread * concentration))
