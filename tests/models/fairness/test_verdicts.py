@@ -44,7 +44,8 @@ def test_a_clusters_error_by_hand():
     assert cluster_errors(households)["error"].to_list() == pytest.approx([2.5**0.5] * 2)
 
 
-def test_the_errors_of_skewed_spending_are_as_large_as_the_noise_that_was_planted():
+def test_the_errors_of_skewed_spending_are_no_smaller_than_the_noise_that_was_planted():
+    """A jackknife errs high, here by an eighth. Errors that are too low would convict a fair model."""
     random = np.random.default_rng(0)
     level, own = random.lognormal(0, 0.6, (4000, 1)), random.lognormal(0, 0.8, (4000, 10))
     rows = pl.DataFrame({"cluster_id": np.arange(4000).repeat(10), "target": (level * own).ravel(), "people": 1.0})
@@ -52,7 +53,7 @@ def test_the_errors_of_skewed_spending_are_as_large_as_the_noise_that_was_plante
     errors = cluster_errors(pl.concat([rows, alone]))["error"].to_numpy()
     assert np.isfinite(errors).all()
     on_logs = np.log1p((errors[:4000] / (level * own).mean(1)) ** 2)
-    assert on_logs.mean() == pytest.approx(np.log(own.mean(1)).var(), rel=0.07)
+    assert 1 <= on_logs.mean() / np.log(own.mean(1)).var() < 1.2
 
 
 def test_the_joint_test_by_hand():
