@@ -9,6 +9,7 @@ import polars as pl
 from .views import Views
 
 CLASSES_NAMED = 3
+DISTRICTS_NAMED = 3
 INDEX_NEGATIVE_SHARE = 0.05
 
 
@@ -125,7 +126,7 @@ def _destruction(views: Views) -> Iterator[Finding]:
         rows = views.rows("destruction_timeline", site=site)
         counted = rows.filter(pl.any_horizontal(pl.col("buildings_destroyed", "estimated_destroyed").is_not_null()))
         row = (counted if counted.height else rows).row(-1, named=True)
-        text = f"In {site} by {row['date']}, {_destroyed(row)}"
+        text = f"In {site} by {row['date']}, {_destroyed(row)}{_worst_hit(views.districts(site))}"
         if row["n_flagged"] is not None:
             text += f" {row['n_flagged']:,} of the {row['n_observed']:,} patches seen that day are flagged."
         yield Finding("Destruction", text, _limit_of_flags(row))
@@ -142,6 +143,18 @@ def _destroyed(row: dict[str, Any]) -> str:
     if not row["is_known"]:
         text = f"about {count:,.0f} {things} are destroyed (90% interval {low:,.0f} to {high:,.0f})"
     return text + ("." if row["people"] is None else f", where about {row['people']:,.0f} people lived.")
+
+
+def _worst_hit(districts: pl.DataFrame) -> str:
+    if districts.height < 2:
+        return ""
+    named = []
+    for row in districts.filter(pl.col("buildings_destroyed") >= 1).head(DISTRICTS_NAMED).to_dicts():
+        count = f"{row['buildings_destroyed']:,.0f}"
+        if not row["is_known"]:
+            count = f"about {count}; {row['buildings_low']:,.0f} to {row['buildings_high']:,.0f}"
+        named.append(f"{row['area_name']} ({count})")
+    return f" Most buildings are destroyed in {', then '.join(named)}." if named else ""
 
 
 def _limit_of_flags(row: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The report: one offline HTML page."""
 
+import datetime
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import jinja2
 import polars as pl
 
+from ..core.version import VERSION
 from . import destruction, detection, fairness, poverty, poverty_maps
 from .canvas import render
 from .findings import findings
@@ -32,16 +34,18 @@ def report_html(title: str, views: Views, imagery: Imagery) -> str:
             min(if(reason SIMILAR TO '[a-z_, ]+ changed|not made yet', reason, 'see earthtally status')) AS reason
         FROM partitions WHERE state <> 'fresh' AND table_name <> 'report' GROUP BY ALL ORDER BY ALL
     """)
+    sites = {*views.names("destruction_panel", "site"), *views.names("destruction_timeline", "site")}
     sections = {
         "Detection": [_detector(views, name, imagery) for name in views.names("detectors", "detector")],
         "Poverty": [_survey(views, name) for name in views.names("poverty_scores", "survey")],
         "Fairness": [_audit(views, name) for name in views.names("fairness_gaps", "audit")],
-        "Destruction": [_site(views, name, imagery) for name in views.names("destruction_panel", "site")],
+        "Destruction": [_site(views, name, imagery) for name in sorted(sites)],
     }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["cell"] = _cell
     template = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
-    return template.render(title=title, late=_table("", late), findings=findings(views), sections=sections)
+    made = f"Made on {datetime.date.today()} by earthtally {VERSION}."
+    return template.render(title=title, made=made, late=_table("", late), findings=findings(views), sections=sections)
 
 
 def is_ours(page: bytes) -> bool:
@@ -130,13 +134,29 @@ def _site(views: Views, name: str, imagery: Imagery) -> dict[str, Any]:
         "Timeline": destruction.timeline,
         "Event study": destruction.event_study,
     }
-    part = _part(name, [(caption, render(draw, views, name)) for caption, draw in drawn.items()], [])
+    districts = _table("Districts, worst hit first, with 90% intervals", _districts(views.districts(name)))
+    part = _part(name, [(caption, render(draw, views, name)) for caption, draw in drawn.items()], [districts])
     reasons = views.rows("event_study", site=name)["reason"].drop_nulls().unique()
     return part | {
         "notes": [f"There is no event study: {reason}" for reason in reasons],
         "frames": [(date, picture(image, "png")) for date, image in destruction.score_maps(views, name)],
         "crops": [(crop, picture(crop.before), picture(crop.after)) for crop in imagery.crops.get(name, [])],
     }
+
+
+def _districts(districts: pl.DataFrame) -> pl.DataFrame:
+    figures = districts.select(
+        district="area_name",
+        by="date",
+        buildings_destroyed="buildings_destroyed",
+        range_from="buildings_low",
+        range_to="buildings_high",
+        of_buildings="n_buildings",
+        people_who_lived_there="people",
+        percent_seen=100 * pl.col("share_observed"),
+    )
+    figures = figures.with_columns(pl.col(pl.Float64).round().cast(pl.Int64))
+    return figures.select(column for column in figures if column.count())
 
 
 def _part(name: str, figures: list[tuple[str, str | None]], tables: list[dict[str, Any]]) -> dict[str, Any]:

@@ -37,5 +37,13 @@ class Views:
         query = "FROM poverty_areas WHERE survey = ? AND is_headline AND rank IS NOT NULL ORDER BY rank, area_name"
         return self.query(query, survey)
 
+    def districts(self, site: str) -> pl.DataFrame:
+        """On the last date that has a count, worst hit first."""
+        query = """
+            FROM destruction_areas WHERE site = ? AND buildings_destroyed IS NOT NULL
+            QUALIFY date = max(date) OVER () ORDER BY buildings_destroyed DESC, area_id
+        """
+        return self.query(query, site)
+
     def headline_set(self, view: str, survey: str) -> pl.DataFrame:
         return self.rows(view, survey=survey, feature_set=self.headline(survey)["feature_set"])

@@ -45,6 +45,16 @@ def test_the_page_works_offline_in_a_browser(demo, browser):
     assert faults == []
 
 
+def test_the_page_names_the_worst_hit_district_and_prints_what_is_folded(demo, browser):
+    page, _ = open_page(browser, demo / "lake/report.html")
+    worst = query(demo, "SELECT area_name FROM destruction_areas ORDER BY date DESC, buildings_destroyed DESC")[0, 0]
+    assert f"Most buildings are destroyed in {worst} (" in page.locator(".finding").last.inner_text()
+    assert page.locator("details", has_text="worst hit first").locator("td").first.inner_text() == worst
+    assert page.locator("details:not([open])").count() > 0
+    page.pdf()
+    assert page.locator("details:not([open])").count() == 0
+
+
 def bought_around_clusters(folder, weights, cells_east):
     """The same hamlets in one district, moved east by whole cells, so that every pixel and count stays the same."""
     study, east = hamlet_study(folder / "study", weights), cells_east * 360 / 4096
