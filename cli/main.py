@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -191,6 +192,14 @@ def ui(
     serve(_plan(study, lake), port)
 
 
+def _repeat_a_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands while it collects garbage, and the run would go on."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
     """Whatever goes wrong ends in one line. With EARTHTALLY_DEBUG set, it ends in a traceback."""
     for stream in (sys.stdout, sys.stderr):
@@ -205,6 +214,7 @@ def main() -> None:
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = _repeat_a_lost_interrupt
     try:
         app()
     except BaseException as error:  # DuckDB turns Ctrl-C into an error of its own, and a Polars panic is no Exception.

@@ -220,3 +220,24 @@ def test_on_macos_a_missing_openmp_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(EarthtallyError, match="brew install libomp"):
         boosting.lightgbm()
+
+
+def test_ctrl_c_stops_a_command_even_while_garbage_is_collected():
+    program = """if True:
+        import signal, time
+        from earthtally.cli import main
+
+        class Garbage:
+            def __del__(self):
+                signal.raise_signal(signal.SIGINT)
+
+        def app():
+            Garbage()
+            for _ in range(1000):
+                time.sleep(0.01)
+
+        main.app = app
+        main.main()
+    """
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=Path(__file__).parent)
+    assert (ended.returncode, ended.stderr) == (130, "Interrupted. Whatever was finished is kept.\n")
