@@ -74,7 +74,7 @@ def second_stage(patches: int, dates: int) -> None:
     )
     struck = np.flatnonzero(fell < dates)[::5]
     events = ground[struck].with_columns(date=pl.Series(days).gather(fell[struck]), excluded=pl.lit(None, str))
-    assert event_study(panel, events).filter(outcome="score", event_time=0)["estimate"].item() > 0.1
+    assert event_study(panel, events).filter(outcome="cnn_score", event_time=0)["estimate"].item() > 0.1
 
 
 if __name__ == "__main__":
