@@ -129,13 +129,11 @@ class Servers:
     def _parts(self, name: str) -> list[str]:
         if not name.lower().endswith(".shp"):
             return []
-        endings = {
-            ending: name[:-4] + (ending.upper() if name[-3:].isupper() else ending) for ending in SHAPEFILE_PARTS
-        }
-        for part in endings.values():
-            path, mark, query = self.address(name).partition("?")
+        parts = [name[:-4] + (ending.upper() if name[-3:].isupper() else ending) for ending in SHAPEFILE_PARTS]
+        path, mark, query = self.address(name).partition("?")
+        for part in parts:
             self._addresses[part] = path[:-4] + part[-4:] + mark + query
-        return self.ask(name, lambda: [part for part in endings.values() if self._exists(part)], "parts")
+        return self.ask(name, lambda: [part for part in parts if self._exists(part)], "parts")
 
     def _exists(self, name: str) -> bool:
         try:

@@ -1,7 +1,6 @@
 """From a site's network scores on each date to its panel."""
 
 import datetime
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +56,8 @@ def smoothed_panel(site: ScoredSite, smoother: Smoother | None, snap_days: int) 
     """A row for each patch on each date. With no smoother there were no labels, so it only ranks, and flags nothing."""
     if not site.dates:
         return pl.DataFrame()
-    scores = smoother.scores(site.neighbourhood, site.folds) if smoother else _ranked(site.neighbourhood)
+    around = site.neighbourhood
+    scores = smoother.scores(around, site.folds) if smoother else around.highest_so_far(_lasting_change)
     panel = pl.concat(
         site.patches.select(
             "site",
@@ -83,13 +83,9 @@ def smoothed_panel(site: ScoredSite, smoother: Smoother | None, snap_days: int) 
     )
 
 
-def _ranked(site: Neighbourhood) -> Iterator[np.ndarray]:
-    """The change that lasts over the dates around, and that a patch's neighbours share."""
-    so_far = np.full(len(site.columns), np.nan)
-    for date in range(len(site.scores)):
-        features = site.features(date)
-        so_far = np.fmax(so_far, now := features[:, LASTING].astype(float) @ [0.7, 0.3] + 0 * features[:, 0])
-        yield np.where(np.isnan(now), np.nan, so_far)
+def _lasting_change(features: np.ndarray) -> np.ndarray:
+    """The change that lasts over the dates around, and that a patch's neighbours share. NaN where unseen."""
+    return np.where(np.isnan(features[:, 0]), np.nan, features[:, LASTING].astype(float) @ [0.7, 0.3])
 
 
 def tested_rows(site: ScoredSite, panel: pl.DataFrame, smoother: Smoother) -> pl.DataFrame:

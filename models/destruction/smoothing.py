@@ -68,6 +68,14 @@ class Neighbourhood:
         steady = _steady(span[:, patches], now)
         return np.column_stack([own, *summaries, *lasting, *(each[patches] for each in history), *around, steady])
 
+    def highest_so_far(self, score: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+        """For each date in turn, given a score of one date's features. NaN where unseen."""
+        so_far = np.full(len(self.columns), np.nan)
+        for date in range(len(self.scores)):
+            now = score(self.features(date))
+            so_far = np.fmax(so_far, now)
+            yield np.where(np.isnan(now), np.nan, so_far)
+
     def _history(self, date: int, later: int) -> tuple[np.ndarray, np.ndarray]:
         """Of every patch: the log odds that its one change has come by the date, and its mean score of late."""
         start = max(0, date - HISTORY_DATES)
@@ -118,11 +126,7 @@ class Smoother:
 
     def scores(self, site: Neighbourhood, folds: np.ndarray) -> Iterator[np.ndarray]:
         """For each date in turn. NaN where unseen."""
-        so_far = np.full(len(folds), np.nan)
-        for date in range(len(site.scores)):
-            now = self.score(site.features(date), folds)
-            so_far = np.fmax(so_far, now)
-            yield np.where(np.isnan(now), np.nan, so_far)
+        return site.highest_so_far(lambda features: self.score(features, folds))
 
     def score(self, features: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """On one date by itself."""
@@ -174,7 +178,7 @@ def _forests_of(sites: Sequence[TrainingSite], features: list[list[np.ndarray]])
         raise EarthtallyError(
             "The training patches that were imaged hold only one class, so there is nothing to learn."
         )
-    return [_grow(x[folds != fold], y[folds != fold], TREES_PER_FOLD) for fold in range(FOLDS)]
+    return [_grow(x[folds != fold], y[folds != fold]) for fold in range(FOLDS)]
 
 
 def _votes(forests: Sequence[Any], features: np.ndarray, folds: np.ndarray) -> np.ndarray:
@@ -200,9 +204,9 @@ def choose_cutoff(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, r
     return float(thresholds[max(0, chosen - 1) : chosen + 1].mean())
 
 
-def _grow(x: np.ndarray, y: np.ndarray, trees: int) -> Any:
+def _grow(x: np.ndarray, y: np.ndarray) -> Any:
     settings = FOREST | {"num_threads": cores() if len(y) > 50_000 else 1}
-    return lightgbm().train(settings, lightgbm().Dataset(x, y), trees)
+    return lightgbm().train(settings, lightgbm().Dataset(x, y), TREES_PER_FOLD)
 
 
 def _summary(values: np.ndarray, default: np.ndarray | np.floating) -> tuple[np.ndarray, np.ndarray]:

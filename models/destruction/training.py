@@ -90,7 +90,7 @@ def train_heads(settings: Settings, examples: Examples) -> tuple[Settings, list[
         return _train(head, examples, torch.zeros(len(examples.folds), 0), fold, steps)
 
     family = [replace(settings, head=head) for head in CNN_SEARCH]
-    settings = max(family, key=lambda each: _validate([trained_cnn(each, 0, steps // 2)], examples))
+    settings = max(family, key=lambda each: _validate(trained_cnn(each, 0, steps // 2), examples))
     return settings, [trained_cnn(settings, fold, steps) for fold in range(FOLDS)]
 
 
@@ -140,17 +140,15 @@ def _turned(quarters: int, is_mirrored: bool, images: torch.Tensor) -> torch.Ten
     return turned.flip(-2) if is_mirrored else turned
 
 
-def _validate(heads: list[Head], examples: Examples) -> float:
+def _validate(head: Head, examples: Examples) -> float:
+    """On the first fold, which the head left out."""
     from sklearn.metrics import average_precision_score
 
-    labels, scores = [], []
-    for fold, head in enumerate(heads):
-        rows = np.flatnonzero(examples.folds == fold)
-        for start in range(0, len(rows), 1024):
-            labels.append(examples.labels[rows[start : start + 1024]])
-            scores.append(logits(head, np.asarray(examples.pairs[rows[start : start + 1024]]))[:, 0])
-    if not any(part.any() for part in labels):
+    rows = np.flatnonzero(examples.folds == 0)
+    if not examples.labels[rows].any():
         return 0
-    precision = float(average_precision_score(np.concatenate(labels), np.concatenate(scores)))
+    parts = (rows[start : start + 1024] for start in range(0, len(rows), 1024))
+    scores = np.concatenate([logits(head, np.asarray(examples.pairs[part]))[:, 0] for part in parts])
+    precision = float(average_precision_score(examples.labels[rows], scores))
     log.info("A candidate reaches an average precision of %.3f on validation blocks", precision)
     return precision

@@ -65,9 +65,11 @@ class ObjectSource:
 
     def intervals(self, boxes: Boxes, min_score: float) -> pl.DataFrame:
         """The 90% interval of each count, scaled up as the count is. Only a sample has any."""
-        found, share = [pl.DataFrame(schema=INTERVALS)], share_observed(self.observed, boxes)
-        for level, feature_of in levels(self.classes, self.parents).items() if self.bound_in_boxes else []:
-            assert self.bound_in_boxes
+        found = [pl.DataFrame(schema=INTERVALS)]
+        if not self.bound_in_boxes:
+            return found[0]
+        share = share_observed(self.observed, boxes)
+        for level, feature_of in levels(self.classes, self.parents).items():
             features = pl.DataFrame({"class_name": list(feature_of), "feature": list(feature_of.values())})
             rows = self.bound_in_boxes(boxes.bounds, {"features": features}, min_score=min_score)
             scale = pl.Series(np.where(share >= MIN_COVERAGE, share, np.nan))[rows["box"]]
