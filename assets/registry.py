@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import EarthtallyError
 from ..core.hardware import want_device
 from ..core.privacy import without_places
 from ..planner.plan import Plan, Rules
@@ -32,6 +33,7 @@ from .poverty.maps import poverty_map
 from .poverty.objects import mapped_objects, object_sets
 from .poverty.predictions import loocv_predictions, poverty_scores, shap_interactions, threshold_sweep
 from .poverty.surveys import survey_columns, surveyed_clusters
+from .report.files import announce_broken_study, announce_states
 from .report.page import report_after
 from .upgrade import upgrade_stamps
 
@@ -71,7 +73,8 @@ GROUPS: dict[str, list[Step[Any]]] = {
         event_study,
     ],
 }
-GROUPS["findings"] = [report_after([step for steps in GROUPS.values() for step in steps])]
+REPORT_STEP = report_after([step for steps in GROUPS.values() for step in steps])
+GROUPS["findings"] = [REPORT_STEP]
 STEPS = [step for steps in GROUPS.values() for step in steps]
 
 # For the lineage: the steps that read the files under each key of the study. The first pattern that matches counts.
@@ -108,7 +111,12 @@ def open_plan(
 
     What servers have answered since `asked_since` is not asked again.
     """
-    study, opened = load_study(study_file), Lake(lake).create()
+    try:
+        study = load_study(study_file)
+    except EarthtallyError:
+        announce_broken_study(study_file, lake)
+        raise
+    opened = Lake(lake).create()
     study.servers.notes = opened.cache / "servers"
     study.servers.since = asked_since or time.time() - (ASK_SERVERS_EVERY_S if is_tick else 0)
     want_device(study.compute.device)
@@ -117,6 +125,7 @@ def open_plan(
         servers=study.servers,
         refuse_past_limits=refuse_past_limits,
         shareable=without_places if study.surveys else str,
+        announce=announce_states,
         scheduler=study.compute.dask,
         settle_seconds=study.schedule.settle_seconds if is_tick else None,
     )

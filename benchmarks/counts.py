@@ -52,7 +52,8 @@ def unseen_place(weights: Path, place: Path, folder: Path) -> None:
             rows.append(
                 total(folder, text(chips[is_labelled], chips[~is_labelled])) | {"truth": truths[~is_labelled].sum()}
             )
-    print(f"{place.name}: {truths.sum()} labelled, {plain} counted at 0.6, {labelled} at the labels' threshold")
+    papers = total(folder, text(chips[:0], chips).replace("[imagery", "min_score = 0.6\n[imagery"))["n_objects"]
+    print(f"{place.name}: {truths.sum()} labelled; {papers} at 0.6, {plain} with no labels, {labelled} with them")
     report(pl.DataFrame(rows))
 
 

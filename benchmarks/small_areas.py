@@ -122,9 +122,8 @@ def survey(country: Country, is_unequal: bool, random: np.random.Generator) -> p
     data = TrainingData(clusters, target, {"all": Features([*ids], columns, country.features[drawn])}, BOX_KM)
     layout = lay_out_points(country.places.with_columns(area=area, box_id=pl.int_range(pl.len())), areas)
     features = MapFeatures({"all": Features([], columns, country.features)}, {}, are_the_surveys=True)
-    rows = map_poverty(data, MappedSurvey(clusters, households, target, is_rate, layout, BOX_KM), features, "spatial")[
-        1
-    ]
+    mapped = MappedSurvey(clusters, households, target, is_rate, layout, BOX_KM)
+    _, rows, totals = map_poverty(data, mapped, features, "spatial")
 
     def area_means(terms: np.ndarray) -> np.ndarray:
         return np.bincount(area, terms * people) / np.bincount(area, people)
@@ -142,7 +141,11 @@ def survey(country: Country, is_unequal: bool, random: np.random.Generator) -> p
         direct = own["direct"].to_numpy()
         within = ((surveyed - direct[area[drawn]]) ** 2).sum() / (len(drawn) - np.isfinite(direct).sum())
         peer = fay_herriot(direct, within / effective.clip(1), covariates).estimate
-        results.append(own.with_columns(indicator=pl.lit(name), truth=area_means(truth), peer=peer))
+        low, high = totals.select(COLUMNS[name][1:3]).row(0)
+        total_holds = bool(low <= np.average(truth, weights=people) <= high)
+        results.append(
+            own.with_columns(indicator=pl.lit(name), truth=area_means(truth), peer=peer, total_holds=total_holds)
+        )
     return pl.concat(results)
 
 
@@ -153,7 +156,7 @@ def main(data: Path, surveys: int) -> None:
         return ((pl.col(column) - pl.col("truth")) ** 2).filter(where).mean()
 
     print("country, weights, indicator: squared error over the survey's own, ours and Fay-Herriot's; ours over")
-    print("Fay-Herriot's where no cluster lies; the share inside our 90% intervals, with clusters and without")
+    print("Fay-Herriot's where no cluster lies; the share inside our 90% intervals, with clusters, without, and in all")
     for country in countries(data):
         for is_unequal in (False, True):
             rows = pl.concat(survey(country, is_unequal, np.random.default_rng(seed)) for seed in range(surveys))
@@ -163,10 +166,11 @@ def main(data: Path, surveys: int) -> None:
                 unsampled=error("ours", ~is_sampled) / error("peer", ~is_sampled),
                 held=holds.filter(is_sampled).mean(),
                 held_unsampled=holds.filter(~is_sampled).mean(),
+                held_whole=pl.mean("total_holds"),
             )
             for indicator, *figures in summary.rows():
                 label = f"{country.name}, {'unequal' if is_unequal else 'equal'}, {indicator}"
-                print("{}: {:.2f}, {:.2f}; {:.2f}; {:.0%}, {:.0%}".format(label, *figures), flush=True)
+                print("{}: {:.2f}, {:.2f}; {:.2f}; {:.0%}, {:.0%}, {:.0%}".format(label, *figures), flush=True)
 
 
 if __name__ == "__main__":

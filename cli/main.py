@@ -69,18 +69,23 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo-s
     study = write_demo(folder)
     plan = _plan(study, folder / "lake")
     run_study(plan, [])
-    print_demo_summary(plan.lake, study)
+    print_demo_summary(plan.again(), study)
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
-    """Write a commented study file."""
-    file = folder / "earthtally.toml"
-    if file.exists():
-        raise EarthtallyError(f"{file} exists already, and is left as it is.")
-    folder.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(Path(__file__).with_name("template.toml").read_bytes())
-    print(f"Wrote {file}. Uncomment the sections that you need, then: earthtally run")
+def init(words: Annotated[list[str] | None, typer.Argument(metavar="[JOB] [DIR]")] = None) -> None:
+    """Write a short study for one job: poverty, destruction, audit or objects."""
+    from .init import write_study
+
+    write_study(words or [])
+
+
+@app.command()
+def check(study: StudyFile = None, lake: LakeFolder = None) -> None:
+    """Read every input, say how it was understood, and say how long a run will take. Runs nothing."""
+    from .check import print_check
+
+    print_check(*locate(study, lake))
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -172,11 +177,11 @@ def export(
 
 @app.command()
 def report(study: StudyFile = None, lake: LakeFolder = None) -> None:
-    """Write report.html into the lake, from the results that it holds now."""
-    from ..assets.report.page import contents_of, write_report
+    """Write report.html and its maps into the lake, from the results that it holds now."""
+    from .run import report_now
 
     plan = _plan(study, lake)
-    write_report(contents_of(plan))
+    report_now(plan)
     print(plan.lake.report)
 
 

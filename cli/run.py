@@ -1,16 +1,21 @@
 """`earthtally run`."""
 
+from contextlib import suppress
 from typing import Any
+
+import duckdb
 
 from ..assets.common import StudyPlan
 from ..assets.detection.cells import km2_to_scan
 from ..assets.detection.detections import detections
 from ..assets.own_views import views_in
-from ..core.errors import EarthtallyError, RunFailedError, listed, one_line, suggest
+from ..assets.registry import REPORT_STEP
+from ..assets.report.page import contents_of, write_report
+from ..core.errors import EarthtallyError, RunFailedError, listed, suggest
 from ..core.progress import log
-from ..planner.runner import publish, set_aside_orphans
-from ..planner.states import State
-from ..planner.steps import Step
+from ..planner.runner import make, publish, set_aside_orphans
+from ..planner.steps import WHOLE_STUDY, Step
+from ..preflight.faults import input_faults
 from ..storage.catalog import faults_of_own_views
 from ..storage.derived_views import in_order, tables_behind
 from ..storage.upkeep import strays
@@ -23,7 +28,11 @@ def run_study(plan: StudyPlan, only: list[str], force: bool = False) -> None:
     """With `force`, the assets that are named, or else all, are made again even if they are fresh."""
     named = _named(plan, only)
     steps, forced = _with_upstream(named, plan), named if force else []
-    _check_inputs(steps, plan)
+    try:
+        _check_inputs(steps, plan)
+    except EarthtallyError:
+        _warn_readers(plan)
+        raise
     plan = _settled(plan)
     report_strays(plan)
     has_work, failures = bool(forced) or any(_late(steps, plan).values()), []
@@ -35,6 +44,9 @@ def run_study(plan: StudyPlan, only: list[str], force: bool = False) -> None:
 
     late = [(step, key) for step, keys in _late(steps, plan).items() for key in keys]
     if late or failures:
+        if has_work and not only and any(step is not REPORT_STEP for step, _ in late):
+            with suppress(EarthtallyError, OSError, duckdb.Error):  # The old page stays, under its banner.
+                report_now(plan)
         failures = failures or [f"{step.name} [{key}]: {plan.status(step, key).reason}" for step, key in late[:1]]
         summary = f"{len(late)} partitions are not up to date. `earthtally status` lists them."
         lines = [plan.shareable(line) for line in failures[:MAX_ERRORS_SHOWN]]
@@ -43,6 +55,8 @@ def run_study(plan: StudyPlan, only: list[str], force: bool = False) -> None:
         raise RunFailedError(faults, "Every table is up to date.")
     if has_work:
         log.info("Done. The lake is at %s", plan.lake.root)
+        if not only:
+            log.info("Read the answers in %s", plan.lake.report)
     else:
         log.info("Everything is fresh." if steps else "The study has no sections yet, so there is nothing to make.")
 
@@ -67,6 +81,27 @@ def list_work(plan: StudyPlan, only: list[str], force: bool = False) -> None:
 def report_strays(plan: StudyPlan) -> None:
     if names := strays(plan.lake):
         log.warning("Ignoring files that earthtally did not write: %s", plan.shareable(listed(names)))
+
+
+def report_now(plan: StudyPlan) -> None:
+    """From whatever the lake holds. While any of that is out of date, the page says so, and does not count as made."""
+    if plan.partitions(REPORT_STEP) and plan.status(REPORT_STEP, WHOLE_STUDY).fingerprint:
+        with plan.lake.writing():
+            for outcome in make(REPORT_STEP, [WHOLE_STUDY], plan.again(), force=True):
+                if outcome.error:
+                    raise outcome.error
+    else:
+        for table in REPORT_STEP.tables:
+            plan.lake.path(table, WHOLE_STUDY).unlink(missing_ok=True)
+        write_report(contents_of(plan.again()))
+    publish(plan.again())
+
+
+def _warn_readers(plan: StudyPlan) -> None:
+    """The fault that stopped the run is the one to show, whatever else goes wrong here."""
+    if plan.lake.report.exists():
+        with suppress(EarthtallyError, OSError):
+            publish(plan)
 
 
 def _settled(plan: StudyPlan) -> StudyPlan:
@@ -109,15 +144,7 @@ def _with_upstream(steps: Steps, plan: StudyPlan) -> Steps:
 def _check_inputs(steps: Steps, plan: StudyPlan) -> None:
     """Stop at the first fault in the user's files, before any long work starts."""
     try:
-        for step, keys in _late(steps, plan).items():
-            for error in plan.undivided(step).values():
-                raise error
-            for key in keys:
-                status = plan.status(step, key)
-                if status.state is State.FAILED and not status.is_ready:
-                    raise EarthtallyError(status.reason)
-                plan.check(step, key)
-    except EarthtallyError as error:
-        raise EarthtallyError(plan.shareable(one_line(error))) from None
+        if fault := next(input_faults(steps, plan), None):
+            raise EarthtallyError(plan.shareable(fault))
     finally:
         plan.hashes.save()

@@ -36,7 +36,7 @@ class Materializations:
         if is_partitioned:
             metadata["dagster/partition_row_count"] = self._rows[table][key]
         if with_figure:
-            from ..reports.key_figures import key_figure
+            from ..reports.figures.key_figures import key_figure
 
             if figure := key_figure(table.name, self._plan.partitions(self._step)[key].names, lake):
                 metadata["figure"] = dg.MetadataValue.md(figure)

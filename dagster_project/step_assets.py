@@ -11,7 +11,7 @@ from pydantic import Field
 from ..assets.common import StudyPlan
 from ..core.errors import EarthtallyError, one_line
 from ..core.progress import log
-from ..planner.runner import make
+from ..planner.runner import make, publish
 from ..planner.steps import WHOLE_STUDY, Step
 from ..storage.catalog import refresh_catalog
 from ..storage.schema import Table
@@ -82,6 +82,7 @@ def as_asset(
             refresh_catalog(plan.lake)
             yield from run_checks(step, keys, lakehouse, plan.again())
         if failures:
+            publish(lakehouse.plan())  # There may be no sensor to put a banner on the report.
             raise dg.Failure("\n".join(failures), allow_retries=False)
 
     return asset

@@ -34,6 +34,8 @@ class Rules:
     """Given the plan before any long hashing."""
     shareable: Callable[[str], str]
     """Gives a message as it may go into a log."""
+    announce: Callable[[Lake, pl.DataFrame], None]
+    """Given the rows of `partitions` whenever they are worked out."""
     scheduler: str | None
     """The address of a Dask scheduler for portable steps."""
     settle_seconds: float | None

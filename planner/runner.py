@@ -110,7 +110,7 @@ def set_aside_orphans(plan: Plan[Any], steps: Sequence[Step[Any]]) -> None:
 
 
 def publish(plan: Plan[Any]) -> pl.DataFrame:
-    """Bring the `partitions` view and the catalog up to date, writing only what differs."""
+    """Bring the `partitions` view, the catalog and the report's banner up to date, writing only what differs."""
     rows = []
     for step, key, status in plan.statuses():
         stamp = None if status.state is State.MISSING else plan.stamp(step, key)
@@ -121,6 +121,7 @@ def publish(plan: Plan[Any]) -> pl.DataFrame:
     is_current = lake.stamp([PARTITIONS], WHOLE_STUDY) and states.equals(lake.read(PARTITIONS, [WHOLE_STUDY]))
     if lake.is_writable and not is_current:
         lake.write({PARTITIONS: states}, WHOLE_STUDY, {})
+    plan.rules.announce(lake, states)
     refresh_catalog(lake)
     return states
 

@@ -1,1 +1,1 @@
-"""Figures and the HTML report, drawn from the views."""
+"""The report, its maps and the review page, drawn from the views."""

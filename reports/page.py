@@ -1,182 +1,92 @@
-"""The report: one offline HTML page."""
+"""The report: one offline HTML page, and its maps as pictures."""
 
 import datetime
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import polars as pl
+import numpy as np
+from markupsafe import Markup
 
 from ..core.version import VERSION
-from . import destruction, detection, fairness, poverty, poverty_maps
-from .canvas import render
-from .findings import findings
+from .background import Background, Pictures
+from .chapters import Chapter, chapters_of
+from .figures.canvas import chart, rasterised
+from .maps.locator import locator
+from .maps.poverty import PovertyMap
+from .maps.site import PICTURE_BYTES, SiteMap
+from .maps.slides import Imprint, poverty_slide, site_slide
 from .pictures import picture
 from .views import Views
+from .wording import day, place
 
-MAX_TABLE_ROWS = 80
+WEB = Path(__file__).with_name("web")
+SLIDE_QUALITY = 70
 
 
 @dataclass(frozen=True)
-class Imagery:
-    """What the views do not hold: pixels, read for the page by whoever asks for it."""
-
-    windows: dict[tuple[str, str], list[detection.SampleWindow] | None] = field(default_factory=dict)
-    """None for imagery that must not be shown."""
-    crops: dict[str, list[destruction.PatchCrop]] = field(default_factory=dict)
+class Report:
+    html: str
+    slides: dict[tuple[str, str], np.ndarray]
+    """RGB pixels, by subject and name."""
 
 
-def report_html(title: str, views: Views, imagery: Imagery) -> str:
-    late = views.query("""
-        SELECT table_name, state, count(*) AS partitions,
-            -- Other reasons may name a cell or an image, or quote a row of a survey.
-            min(if(reason SIMILAR TO '[a-z_, ]+ changed|not made yet', reason, 'see earthtally status')) AS reason
-        FROM partitions WHERE state <> 'fresh' AND table_name <> 'report' GROUP BY ALL ORDER BY ALL
-    """)
-    sites = {*views.names("destruction_panel", "site"), *views.names("destruction_timeline", "site")}
-    sections = {
-        "Detection": [_detector(views, name, imagery) for name in views.names("detectors", "detector")],
-        "Poverty": [_survey(views, name) for name in views.names("poverty_scores", "survey")],
-        "Fairness": [_audit(views, name) for name in views.names("fairness_gaps", "audit")],
-        "Destruction": [_site(views, name, imagery) for name in sorted(sites)],
-    }
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["cell"] = _cell
-    template = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
-    made = f"Made on {datetime.date.today()} by earthtally {VERSION}."
-    return template.render(title=title, made=made, late=_table("", late), findings=findings(views), sections=sections)
-
-
-def is_ours(page: bytes) -> bool:
-    """Whether a file is a report, or what a crash left of one."""
-    marks = (b'<meta name="generator" content="earthtally">', b'<p class="limit">Made by earthtally.', b"\0" * 64)
-    return not page.strip() or any(mark in page for mark in marks)
-
-
-def _detector(views: Views, name: str, imagery: Imagery) -> dict[str, Any]:
-    figures = [("Scores by class", render(detection.class_scores, views, name))]
-    for source in views.query("SELECT DISTINCT imagery FROM coverage WHERE detector = ? ORDER BY 1", name)["imagery"]:
-        windows = render(detection.sample_windows, imagery.windows.get((source, name)) or [])
-        figures.insert(0, (f"Sample windows of {source}, with the boxes that count", windows))
-        figures.append((f"Coverage of {source}", render(detection.coverage, views, source, name)))
-    query = """
-        SELECT imagery, class_name, CAST(sum(n_objects) AS BIGINT) AS objects, sum(n_objects) / sum(area_km2) AS per_km2
-        FROM object_counts WHERE detector = ? GROUP BY ALL ORDER BY imagery, objects DESC, class_name
-    """
-    withheld = [
-        source for (source, detector), windows in imagery.windows.items() if detector == name and windows is None
-    ]
-    notes = [
-        f"No pixels of {source} are shown, since they could show where a survey's clusters are." for source in withheld
-    ]
-    return _part(name, figures, [_table("Objects counted", views.query(query, name))]) | {"notes": notes}
-
-
-def _survey(views: Views, name: str) -> dict[str, Any]:
-    drawn = {
-        "The areas, and how sure each estimate is": poverty_maps.area_map,
-        "The poorest areas, with 90% intervals": poverty_maps.ranked_areas,
-        "What the features alone say of each box": poverty_maps.box_map,
-        "Observed against predicted: points on the line are predicted exactly": poverty.observed_and_predicted,
-        "SHAP summary: each dot is a cluster, and dots to the right raise its prediction": poverty.shap_summary,
-        "Dependence: how the mean effect of each leading feature changes with its value": poverty.dependence,
-        "Importance and ablation": poverty.importance_and_ablation,
-        "Threshold sweep": poverty.threshold_sweep,
-    }
-    scores = views.rows("poverty_scores", survey=name).pivot("model", index="feature_set", values="r2")
-    tables = [
-        _table("Areas, poorest first", _areas(views.areas(name))),
-        _table("Held-out R² of each model. The best of many flatters, so the headline is fixed in advance.", scores),
-    ]
-    return _part(name, [(caption, render(draw, views, name)) for caption, draw in drawn.items()], tables)
-
-
-def _areas(areas: pl.DataFrame) -> pl.DataFrame:
-    """The survey's own figure is left out where so few clusters make it that it would be theirs."""
-    is_shown = pl.col("n_clusters") >= poverty_maps.MIN_DIRECT_CLUSTERS
-    figures = areas.select(
-        "rank",
-        area="area_name",
-        rank_could_be=pl.format("{} to {}", "rank_low", "rank_high"),
-        percent_poor=100 * pl.col("poverty_rate"),
-        percent_from=100 * pl.col("poverty_rate_low"),
-        percent_to=100 * pl.col("poverty_rate_high"),
-        percent_in_survey=pl.when(is_shown).then(100 * pl.col("direct_rate")),
-        number_poor=pl.col("n_poor"),
-        mean="predicted",
-        mean_from="low",
-        mean_to="high",
-        mean_in_survey=pl.when(is_shown).then("direct"),
-        clusters="n_clusters",
+def report_of(views: Views, background: Background, pictures: Pictures) -> Report:
+    chapters = chapters_of(views, background, pictures)
+    imprint = Imprint(
+        background.title, f"Made on {day(datetime.date.today())} by earthtally {VERSION}.", background.credits
     )
-    figures = figures.with_columns(pl.col("^percent_.*$", "number_poor").round().cast(pl.Int64))
-    return figures.select(column for column in figures if column.count())
+    slides = {_key(chapter): _slide(chapter, imprint) for chapter in chapters if chapter.map}
+    picture_bytes = PICTURE_BYTES // max(1, len(pictures.sites))
+    maps = [chapter.map and _map(chapter.map, slides[_key(chapter)], picture_bytes) for chapter in chapters]
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(WEB), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {"chart": chart, "picture": picture, "day": day}
+    html = environment.get_template("report.html").render(
+        background=background, made=imprint.made, chapters=chapters, maps=maps, **_styles_and_scripts(any(maps))
+    )
+    return Report(html.replace("\0", ""), slides)
 
 
-def _audit(views: Views, name: str) -> dict[str, Any]:
-    figures = [
-        (
-            "Gaps in prediction error. A hollow dot marks groups that cannot be compared.",
-            render(fairness.gaps, views, name),
-        ),
-        ("Balance before and after matching, in each covariate's worst test", render(fairness.balance, views, name)),
+def _key(chapter: Chapter) -> tuple[str, str]:
+    return chapter.answer.subject.lower(), chapter.answer.name
+
+
+def _slide(chapter: Chapter, imprint: Imprint) -> np.ndarray:
+    draw = poverty_slide if isinstance(chapter.map, PovertyMap) else site_slide
+    return rasterised(draw, chapter.map, chapter.answer, imprint)
+
+
+def _map(shown: PovertyMap | SiteMap, slide: np.ndarray, picture_bytes: int) -> dict[str, Any]:
+    common = {"slide": picture(slide, "webp", SLIDE_QUALITY), "where": None, "close_ups": []}
+    if isinstance(shown, PovertyMap):
+        return common | {"kind": "poverty", "data": shown.for_page(), "globe": chart(locator, *shown.centre)}
+    close_ups = [
+        (each, shown.position(each.lon, each.lat), place(each.lon, each.lat)) for each in shown.pictures.close_ups
     ]
-    rows = views.rows("fairness_gaps", audit=name).select(
-        verdict="summary", predicted_alike="calibration_summary", cost="cost_summary"
-    )
-    return _part(name, figures, [_table("Every test in words", rows, is_folded=True)])
-
-
-def _site(views: Views, name: str, imagery: Imagery) -> dict[str, Any]:
-    drawn = {
-        "Precision and recall of both stages": destruction.precision_recall,
-        "Timeline": destruction.timeline,
-        "Event study": destruction.event_study,
-    }
-    districts = _table("Districts, worst hit first, with 90% intervals", _districts(views.districts(name)))
-    part = _part(name, [(caption, render(draw, views, name)) for caption, draw in drawn.items()], [districts])
-    reasons = views.rows("event_study", site=name)["reason"].drop_nulls().unique()
-    return part | {
-        "notes": [f"There is no event study: {reason}" for reason in reasons],
-        "frames": [(date, picture(image, "png")) for date, image in destruction.score_maps(views, name)],
-        "crops": [(crop, picture(crop.before), picture(crop.after)) for crop in imagery.crops.get(name, [])],
+    return common | {
+        "kind": "site",
+        "data": shown.for_page(picture_bytes),
+        "globe": chart(locator, *shown.damage.centre),
+        "where": place(*shown.damage.centre),
+        "close_ups": close_ups,
     }
 
 
-def _districts(districts: pl.DataFrame) -> pl.DataFrame:
-    figures = districts.select(
-        district="area_name",
-        by="date",
-        buildings_destroyed="buildings_destroyed",
-        range_from="buildings_low",
-        range_to="buildings_high",
-        of_buildings="n_buildings",
-        people_who_lived_there="people",
-        percent_seen=100 * pl.col("share_observed"),
-    )
-    figures = figures.with_columns(pl.col(pl.Float64).round().cast(pl.Int64))
-    return figures.select(column for column in figures if column.count())
+def _styles_and_scripts(has_maps: bool) -> dict[str, list[Markup]]:
+    styles, scripts = [WEB / "report.css"], [WEB / "print.js"]
+    if has_maps:
+        leaflet = files("xstatic.pkg.leaflet") / "data"
+        styles = [leaflet / "leaflet.css", *styles, WEB / "maps.css"]
+        scripts += [leaflet / "leaflet.js", *(WEB / f"{name}.js" for name in ("districts", "painter", "maps"))]
 
+    def text_of(file: Any) -> Markup:
+        return Markup(re.sub(r"//# sourceMappingURL=.*", "", file.read_text(encoding="utf-8")))
 
-def _part(name: str, figures: list[tuple[str, str | None]], tables: list[dict[str, Any]]) -> dict[str, Any]:
-    shown = [(caption, image) for caption, image in figures if image]
-    return {"name": name, "figures": shown, "tables": tables, "notes": [], "frames": [], "crops": []}
-
-
-def _table(caption: str, rows: pl.DataFrame, is_folded: bool = False) -> dict[str, Any]:
-    columns = [(name.replace("_", " "), kind.is_numeric()) for name, kind in rows.schema.items()]
-    hidden = max(0, rows.height - MAX_TABLE_ROWS)
-    return {
-        "caption": caption,
-        "columns": columns,
-        "rows": rows.head(MAX_TABLE_ROWS).rows(),
-        "more": hidden,
-        "folded": is_folded,
-    }
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}"
-    return "–" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    return {"styles": list(map(text_of, styles)), "scripts": list(map(text_of, scripts))}

@@ -6,11 +6,9 @@ import io
 import numpy as np
 from PIL import Image
 
-
-def picture(pixels: np.ndarray, kind: str = "jpeg") -> str:
-    Image.fromarray(pixels).save(buffer := io.BytesIO(), kind, quality=82)
-    return data_uri(buffer, kind)
+QUICK_WEBP = 2
 
 
-def data_uri(buffer: io.BytesIO, kind: str) -> str:
+def picture(pixels: np.ndarray, kind: str = "jpeg", quality: int = 82) -> str:
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), kind, quality=quality, method=QUICK_WEBP)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -24,5 +24,5 @@ def review_html(site: str, sample: pl.DataFrame, chips: Mapping[str, Sequence[An
         "patches": patches,
         "earlier": earlier.select(EARLIER_COLUMNS).cast({"date": pl.String}).rows(),
     }
-    template = Path(__file__).with_name("review.html").read_text(encoding="utf-8")
+    template = Path(__file__).with_name("web").joinpath("review.html").read_text(encoding="utf-8")
     return jinja2.Environment(autoescape=True).from_string(template).render(site=site, review=review)

@@ -1,9 +1,19 @@
 """The lake's views as frames."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from ..storage.catalog import connect
 from ..storage.lake import Lake
+from .wording import NIGHTLIGHT_MODELS, model_in_words
+
+
+class Target(NamedTuple):
+    """What a survey measures."""
+
+    name: str
+    higher_is_poorer: bool
 
 
 class Views:
@@ -18,8 +28,25 @@ class Views:
         conditions = " AND ".join(f"{column} = ?" for column in equal) or "true"
         return self.query(f"FROM {view} WHERE {conditions} ORDER BY ALL", *equal.values())
 
-    def names(self, view: str, column: str) -> list[str]:
-        return self.query(f"SELECT DISTINCT {column} FROM {view} ORDER BY ALL")[column].to_list()
+    def names(self, column: str, *views: str) -> list[str]:
+        """The values of a column in any of the views."""
+        query = " UNION ".join(f"SELECT DISTINCT {column} FROM {view}" for view in views)
+        return self.query(f"{query} ORDER BY ALL")[column].to_list()
+
+    def target(self, survey: str) -> Target:
+        """As it was scored or, before that, as its areas are ranked."""
+        for name, meaning in self.rows("poverty_scores", survey=survey).select("target_name", "higher_is").rows():
+            return Target(name or "value", meaning == "poorer")
+        means = self.areas(survey)["predicted"]
+        return Target("value", len(means) > 1 and means[0] > means[-1])
+
+    def audited_maps(self) -> dict[str, str]:
+        """Words for the models of ours that an audit can test. Anyone else's map goes by its own name."""
+        query = "SELECT feature_set, model, bool_or(is_headline) FROM poverty_scores GROUP BY ALL"
+        return NIGHTLIGHT_MODELS | {
+            f"{features}.{model}": "our poverty map" if is_headline else f"the {model_in_words(features, model)}"
+            for features, model, is_headline in self.query(query).rows()
+        }
 
     def headline(self, survey: str) -> dict[str, str]:
         """The survey's headline set and model, as keywords for `rows`. Before it is scored, the first."""

@@ -173,11 +173,13 @@ class Table:
         real = {spelling: date for spelling, date in dates.items() if 1900 < date.year < 9999}
         return [text.replace_strict(real, default=None, return_dtype=pl.Date) for text in texts]
 
+    def location_columns(self, lon: str | None, lat: str | None, key: str) -> tuple[str, str]:
+        return self.column(lon, key and f"{key}.lon", USUAL_LON), self.column(lat, key and f"{key}.lat", USUAL_LAT)
+
     def locations(self, lon: str | None, lat: str | None, key: str) -> pl.DataFrame:
         """Columns `lon` and `lat`, both NULL where the file marks the fix as missing."""
         found = {}
-        for axis, name, usual, limit in (("lon", lon, USUAL_LON, 180), ("lat", lat, USUAL_LAT, 90)):
-            column = self.column(name, key and f"{key}.{axis}", usual)
+        for axis, column, limit in zip(("lon", "lat"), self.location_columns(lon, lat, key), (180, 90), strict=True):
             values = self.numbers(column)
             codes = [value for value in values.filter(values.abs() > limit).unique() if is_code(value)]
             # -99 is a longitude too, but not if it lies far from all the others.

@@ -30,7 +30,7 @@ from .schema import PLAIN_GEOMETRY, Table
 from .stamps import Stamp, digest, digest_of_rows, read_stamp, write_stamped, write_stamped_batches
 from .tables import TABLES, WITH_WEIGHTS
 from .tables.destruction import REVIEW_PAGES
-from .tables.lake import REPORT
+from .tables.lake import REPORT, REPORT_MAPS
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,9 @@ class Lake:
                 return f"{name} is missing"
             if b"\0" in (page := (self.root / name).read_bytes()) or b"</html>" not in page:
                 return f"{name} is damaged"
+        for name in self.read(REPORT_MAPS, [key])["file"] if REPORT_MAPS in tables else []:
+            if not (self.root / name).exists():
+                return f"{name} is missing"
         for table in tables:
             for name in self.read(table, [key], ["weights"])["weights"] if table in WITH_WEIGHTS else []:
                 if not ModelStore(self.root).holds(name):

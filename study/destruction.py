@@ -58,7 +58,7 @@ class Site(Named):
     """A place to monitor for destruction."""
 
     images: Paths | None = None
-    """Scenes, each dated by its path (2017-05-08 or 20170508). Without them only the labels load."""
+    """Scenes, each dated by its path (2017-05-08 or 20170508). Without them, the assessments are counted."""
     stac: Stac | None = None
     """A catalogue to search over `area`, in place of `images`."""
     bands: Bands | None = None

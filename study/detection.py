@@ -27,7 +27,7 @@ class Detector(Named):
     test: Labelled | None = None
     """Other scenes, for `detector_scores` and to calibrate `object_totals`. Else ground held out of `train` is used."""
     min_score: Annotated[float, Field(ge=0.05, le=1)] | None = None
-    """The lowest score that counts. By default the best on `test`, else on ground held out of `train`, else 0.6."""
+    """The lowest score that counts. By default the best on `test`, else on ground held out of `train`, or 0.25."""
     format: Literal["vector", "xview", "yolo"] = "vector"
     """Any vector file with a class column, xView's GeoJSON, or YOLO text files."""
     classes: Literal["parent", "child"] = "parent"

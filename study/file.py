@@ -16,7 +16,7 @@ from .destruction import Destruction, Site
 from .detection import Detector
 from .fairness import Audit
 from .imagery import Imagery
-from .operations import Compute, Schedule, Sql
+from .operations import Compute, Report, Schedule, Sql
 from .poverty import Survey
 from .section import Section
 
@@ -33,6 +33,7 @@ class Study(Section):
     destruction: Destruction = Destruction()
     compute: Compute = Compute()
     schedule: Schedule = Schedule()
+    report: Report = Report()
     sql: Sql = Sql()
     _file: Path = PrivateAttr()
     _servers: Servers = PrivateAttr(default_factory=Servers)

@@ -1,4 +1,4 @@
-"""The sections that say where and when work is done, and what analysts query."""
+"""The sections that say where and when work is done, and what readers and analysts are given."""
 
 import re
 import zoneinfo
@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from ..core.paths import Paths
-from .section import Section
+from .section import OneOrMore, Section
 
 
 class Compute(Section):
@@ -45,6 +45,13 @@ class Schedule(Section):
         if self.cron and not re.fullmatch(r"@\w+|\S+( +\S+){4}", self.cron):
             raise ValueError('needs a "cron" of five fields, such as "0 2 * * *"')
         return self
+
+
+class Report(Section):
+    """The page of answers, and its maps."""
+
+    credits: OneOrMore[str] | None = None
+    """Credit lines that your sources require, beyond those that are known from their files' names."""
 
 
 class Sql(Section):

@@ -40,8 +40,10 @@ def test_every_study_in_the_docs_is_valid(tmp_path):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+        for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8")):
+            text = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore").lower()
+            headings = [re.sub(r"[^\w-]", "", each.replace(" ", "-")) for each in re.findall(r"(?m)^#+ (.*)", text)]
+            assert heading in ["", *headings], (page.name, target, heading)
 
 
 def forbidden_imports(text, place):

@@ -34,10 +34,6 @@ from .patches import Assessed, Verdicts
 from .sites import EACH_SITE, the_model
 
 
-def _is_counted(site: Site) -> bool:
-    return bool(site.is_imaged or site.buildings or site.districts or site.population)
-
-
 def _ground(
     site: Annotated[Site, Keys("area")],
     model: Annotated[Destruction, Keys("pixel_m", "patch_px", of=the_model)],
@@ -78,7 +74,6 @@ def _districts(section: Annotated[Districts, Value("districts")]) -> NamedAreas:
     tables.BUILDING_DAMAGE,
     over=EACH_SITE,
     version=2,
-    when=_is_counted,
     check=lambda site, _: site.population and population_tiles(site.population),
 )
 def destruction_timeline(

@@ -1,13 +1,13 @@
 """Detectors, and how good they are."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated
 
 import polars as pl
 
 from ...core.errors import EarthtallyError
 from ...core.progress import log
-from ...models.detection.trained import PAPER_MIN_SCORE, Recipe, TrainedDetector
+from ...models.detection.trained import USUAL_MIN_SCORE, Recipe, TrainedDetector
 from ...planner.inputs import From, Keys, Rows, Selected, Value
 from ...planner.steps import Partitioning, each, step
 from ...sources import xview
@@ -66,7 +66,7 @@ def detectors(
             weights = models.keep(checkpoint)
     else:
         assert detector.weights
-        weights, min_score = models.keep(detector.weights.one()), PAPER_MIN_SCORE
+        weights, min_score = models.keep(detector.weights.one()), USUAL_MIN_SCORE
 
     network = RawDetector(models.file(weights))
     parent_of = network.parents or xview.parents_of(network.classes)
@@ -88,7 +88,7 @@ def _require_other_scenes(test: LabelledImages, training: LabelledImages | None)
             raise EarthtallyError(f"{name} is in both {training.key} and test. Scores need other scenes.")
 
 
-@step(DETECTOR_SCORES, over=EACH_DETECTOR, version=3, check=_check_test)
+@step(DETECTOR_SCORES, over=EACH_DETECTOR, version=4, check=_check_test)
 def detector_scores(
     detector: Trained,
     min_score: Annotated[float | None, Value("min_score")],
@@ -111,6 +111,8 @@ def detector_scores(
         scored_on = "validation"
     else:
         plots, scored_on = [], None
+    if detector.architecture is None:  # Its row may hold another, and making that again would repeat every scan.
+        detector = replace(detector, min_score=USUAL_MIN_SCORE)
     min_score = min_score or (None if test else detector.min_score)
     return score_detector(detector, models.file(detector.weights), plots, min_score).with_columns(
         scored_on=pl.lit(scored_on)

@@ -1,5 +1,6 @@
 """Audits: the predictions under test, and the matched comparison of their errors."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -123,6 +124,12 @@ def _directions(audit: Audit, plan: StudyPlan) -> dict[str, str]:
     return {name.casefold(): meaning for name, meaning in (of_survey | audit.higher_is).items()}
 
 
+def higher_is_poorer(outcome: str, directions: Mapping[str, str]) -> bool:
+    """As the study says, or else as the outcome's name does."""
+    meaning = {name.casefold(): meaning for name, meaning in directions.items()}.get(outcome.casefold())
+    return meaning == "poorer" if meaning else bool(OF_POVERTY.search(outcome))
+
+
 def _headline_models(audit: Audit, plan: StudyPlan) -> list[str] | None:
     if (survey := _audited_survey(audit, plan)) is None:
         return None
@@ -135,7 +142,7 @@ def _headline_models(audit: Audit, plan: StudyPlan) -> list[str] | None:
     tables.FAIRNESS_GAPS,
     tables.COVARIATE_BALANCE,
     over=EACH_AUDIT,
-    version=3,
+    version=4,
     warnings=[
         WarningCheck("groups_comparable", tables.FAIRNESS_GAPS, ~pl.col("is_comparable"), "tests compare unlike groups")
     ],
@@ -149,11 +156,6 @@ def matched_pairs(
     """Each place in a group beside its most similar places outside it, and the gap between their errors."""
     from ...models.fairness.audit import audit
 
-    is_poorer = {
-        name: directions[name.casefold()] == "poorer"
-        if name.casefold() in directions
-        else bool(OF_POVERTY.search(name))
-        for name in predictions["outcome"].unique()
-    }
+    is_poorer = {name: higher_is_poorer(name, directions) for name in predictions["outcome"].unique()}
     pairs, gaps, balance = audit(design, predictions, is_poorer)
     return pairs, gaps.with_columns(is_headline=pl.col("model").is_in(headline) if headline else True), balance

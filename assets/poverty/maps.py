@@ -8,7 +8,7 @@ import polars as pl
 
 from ...core.errors import EarthtallyError, listed
 from ...core.paths import Paths
-from ...models.poverty.area_rows import with_headline
+from ...models.poverty.area_rows import set_to_quote
 from ...models.poverty.feature_sets import Headline
 from ...models.poverty.features import SCALES, Features
 from ...models.poverty.map_boxes import tile_areas
@@ -20,7 +20,7 @@ from ...planner.steps import step
 from ...sources.areas import read_named_areas
 from ...sources.points import PointsFile, read_points
 from ...sources.rasters import band_names, count_people, population_tiles
-from ...storage.tables.poverty import CLUSTERS, POVERTY_AREAS, POVERTY_MAP
+from ...storage.tables.poverty import CLUSTERS, POVERTY_AREAS, POVERTY_MAP, POVERTY_TOTALS
 from ...study.poverty import Survey
 from ..common import StudyPlan
 from .cluster_features import PovertyLine, Surroundings, Training, headline_of
@@ -45,6 +45,7 @@ def _points(survey: Annotated[Survey, Keys("map", "columns")]) -> PointsFile:
 @step(
     POVERTY_MAP,
     POVERTY_AREAS,
+    POVERTY_TOTALS,
     over=EACH_SURVEY,
     after=[MAP_SCENES],
     version=3,
@@ -64,8 +65,8 @@ def poverty_map(
     objects: ObjectsOnMap,
     mapped_objects: Mapped,
     points: Annotated[PointsFile | None, Parsed(_points, when=lambda survey: survey.map.points)],
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A prediction for each box of the map, and an estimate for each named area."""
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """A prediction for each box of the map, and an estimate for each named area and for all together."""
     assert survey.map
     training = training.with_line(poverty_line).with_surroundings(around_clusters)
     layout = lay_out_points(points.rows, points.areas) if points else _lay_out_boxes(survey)
@@ -86,8 +87,9 @@ def poverty_map(
     mapped = MappedSurvey(
         clusters.drop_nulls("target"), households, training.target, higher_is_poorer, layout, survey.box_km
     )
-    boxes, areas = map_poverty(training, mapped, features, headline.model)
-    return boxes, with_headline(areas, [headline.feature_set, *sources.main_sets])
+    rows = map_poverty(training, mapped, features, headline.model)
+    is_quoted = pl.col("feature_set") == set_to_quote(rows.areas, [headline.feature_set, *sources.main_sets])
+    return rows.boxes, rows.areas.with_columns(is_headline=is_quoted), rows.totals.with_columns(is_headline=is_quoted)
 
 
 def _lay_out_boxes(survey: Survey) -> MapLayout:

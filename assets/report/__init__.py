@@ -1,1 +1,1 @@
-"""The page of findings."""
+"""The page of answers, and its maps."""

@@ -3,32 +3,35 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import polars as pl
 
 from ...core.errors import EarthtallyError
-from ...core.files import atomic_write
 from ...planner.runner import publish
 from ...planner.steps import Input, Partition, Partitioning, Step, Upstream, Work, step
-from ...storage.tables.lake import REPORT
-from ...storage.upkeep import make_way
+from ...reports.background import Background, Pictures
+from ...reports.notice import banner_for
+from ...storage.lake import Lake
+from ...storage.tables.lake import REPORT, REPORT_MAPS
 from ...study.file import Study
 from ..common import StudyPlan
-from .pixels import sample_windows, top_crops
+from .background import background_of
+from .files import save_page, save_slides
+from .site_pictures import site_pictures
+from .windows import sample_windows
 
 if TYPE_CHECKING:
-    from ...reports.page import Imagery
     from ...reports.views import Views
 
 
 @dataclass(frozen=True)
 class Contents:
-    title: str
     views: "Views"
-    pixels: "Imagery"
-    file: Path
+    background: Background
+    pictures: Pictures
+    banner: str
+    lake: Lake
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class EveryResult(Input):
     def upstream(self) -> Sequence[Upstream]:
         return [Upstream(table) for each in self.steps for table in each.tables]
 
+    def fingerprint(self, work: Work) -> dict[str, object]:
+        return {"credits": work.plan.study.report.credits}
+
     def load(self, work: Work) -> object:
         return contents_of(work.plan)
 
@@ -46,37 +52,35 @@ def report_after(steps: Sequence[Step[Any]]) -> Step[Study]:
     def whole_study(study: Study) -> list[Partition[Study]]:
         return [Partition({}, study)] if any(each.over.sections(study) for each in steps) else []
 
-    @step(REPORT, over=Partitioning[Study]("", whole_study), version=2)
-    def report(contents: Annotated[Contents, EveryResult(steps)]) -> pl.DataFrame:
-        write_report(contents)
-        return pl.DataFrame([{"file": contents.file.name, "size_bytes": contents.file.stat().st_size}])
+    @step(REPORT, REPORT_MAPS, over=Partitioning[Study]("", whole_study), version=3)
+    def report(contents: Annotated[Contents, EveryResult(steps)]) -> tuple[pl.DataFrame, pl.DataFrame]:
+        slides, page = write_report(contents), contents.lake.report
+        size = pl.DataFrame([{"file": page.name, "size_bytes": page.stat().st_size}])
+        return size, pl.DataFrame({"file": slides}, {"file": pl.String})
 
     return report
 
 
 def contents_of(plan: StudyPlan) -> Contents:
-    """From whatever the lake holds. The page says what of it is out of date."""
-    from ...reports.page import Imagery
+    """From whatever the lake holds. If some imagery is gone, the page does without its pictures."""
     from ...reports.views import Views
 
-    publish(plan)
-    views, pixels = Views(plan.lake), Imagery()
+    banner = banner_for(publish(plan), is_new_page=True)
+    views, pictures = Views(plan.lake), Pictures()
     for imagery in plan.study.imagery.values():
         for detector in plan.study.detectors_of(imagery.name):
-            with suppress(EarthtallyError):  # If the imagery is gone, the page has no samples.
-                pixels.windows[imagery.name, detector.name] = sample_windows(imagery, detector, plan)
+            with suppress(EarthtallyError):
+                pictures.windows[imagery.name, detector.name] = sample_windows(imagery, detector, plan)
     for site in plan.study.imaged_sites:
         with suppress(EarthtallyError):
-            pixels.crops[site.name] = top_crops(site, views, plan)
-    file = plan.study.file
-    return Contents(file.parent.name if file.stem == "earthtally" else file.stem, views, pixels, plan.lake.report)
+            pictures.sites[site.name] = site_pictures(site, views, plan)
+    return Contents(views, background_of(plan), pictures, banner, plan.lake)
 
 
-def write_report(contents: Contents) -> None:
-    from ...reports.page import is_ours, report_html
+def write_report(contents: Contents) -> list[str]:
+    """Gives the paths of its maps within the lake."""
+    from ...reports.page import report_of
 
-    html = report_html(contents.title, contents.views, contents.pixels)
-    if contents.file.exists() and not is_ours(contents.file.read_bytes()):
-        make_way(contents.file)
-    with atomic_write(contents.file) as draft:
-        draft.write_text(html, encoding="utf-8")
+    report = report_of(contents.views, contents.background, contents.pictures)
+    save_page(contents.lake, report.html, contents.banner)
+    return save_slides(contents.lake, report.slides)

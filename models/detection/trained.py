@@ -6,7 +6,8 @@ import numpy as np
 
 from .boxes import CLASS, SCORE
 
-PAPER_MIN_SCORE = 0.6
+USUAL_MIN_SCORE = 0.25
+"""Ultralytics' own default, for weights that no labels have judged."""
 
 
 @dataclass(frozen=True)

@@ -30,14 +30,18 @@ PIXEL_BUDGET = 450e6
 CHECKPOINT_EVERY_S = 30
 
 
+def epochs_for(pixels: float) -> int:
+    """A small set is seen 80 times, and a large one 10."""
+    return int(np.clip(PIXEL_BUDGET / pixels, 10, 80))
+
+
 def train(
     samples: list[Sample], classes: list[str], architecture: str, epochs: int | None, checkpoint: Path, seed: int = 0
 ) -> DetectionModel:
-    """Without `epochs`, a small set is seen 80 times and a large one 10."""
     torch.manual_seed(seed)
     device = best_device()
     crops = Crops(samples)
-    epochs = epochs or int(np.clip(PIXEL_BUDGET / crops.areas.sum(), 10, 80))
+    epochs = epochs or epochs_for(crops.areas.sum())
     steps = epochs * max(MIN_STEPS_PER_EPOCH, round(crops.areas.sum() / (BATCH * crops.side**2)))
 
     model: Any = build(architecture, classes)

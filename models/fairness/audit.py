@@ -102,6 +102,8 @@ def _test(design: Design, predictions: pl.DataFrame, group: Group, higher_is_poo
     own, others = (share_missed(poor * side, reached, sample.blocks) for side in (sample.in_group, ~sample.in_group))
     row = {
         "group_column": group.column,
+        "group_places": f"places {group.phrase}",
+        "higher_is": "poorer" if higher_is_poorer else "richer",
         "is_ranked": about.is_ranked,
         "n_treated": asked.n_matched,
         "n_dropped": int(sample.in_group.sum()) - asked.n_matched,

@@ -1,4 +1,4 @@
-"""The rows of poverty_areas: our estimates with their intervals and ranks, beside the survey's own."""
+"""The rows of poverty_areas and poverty_totals: our estimates with their intervals, beside the survey's own."""
 
 import numpy as np
 import polars as pl
@@ -7,7 +7,7 @@ import shapely
 from .calibration import TAIL
 from .indicators import GAP, MEAN, RATE
 from .mapped_survey import MappedSurvey
-from .small_areas import Estimate
+from .small_areas import Benchmark, Estimate
 
 MAPPED_SHARE = 2 / 3
 # Each indicator's column, and what the names of its interval's ends start with.
@@ -62,6 +62,32 @@ def area_rows(
     )
 
 
+def total_row(
+    survey: MappedSurvey, estimates: dict[str, Estimate], areas: pl.DataFrame, benchmarks: dict[str, Benchmark]
+) -> pl.DataFrame:
+    """Where the areas' people are not given, their shares of the survey stand in."""
+    shares = benchmarks[MEAN].shares if benchmarks else None
+    is_estimated = areas["predicted"].is_not_null().to_numpy()
+    population = np.nan
+    if survey.layout.has_people and is_estimated.any():
+        people = areas["population"].fill_null(0).to_numpy() * is_estimated
+        population, shares = people.sum(), people / people.sum()
+
+    found = {name: np.full(3, np.nan) for name in (MEAN, RATE)}
+    for name in found.keys() & estimates.keys():
+        if shares is not None:
+            pooled = estimates[name].pooled(shares, benchmarks.get(name))
+            found[name] = _with_interval(pooled)[:, 0].clip(*survey.indicators[name].limits)
+    if whole := survey.target.whole:
+        found[RATE] = found[MEAN] / whole
+
+    row = dict(zip(["predicted", "low", "high"], found[MEAN], strict=True))
+    for end, rate in zip(("", "_low", "_high"), found[RATE], strict=True):
+        row |= {f"poverty_rate{end}": rate, f"n_poor{end}": rate * population}
+    row |= {"population": population, "n_areas": is_estimated.sum()}
+    return pl.DataFrame([row]).fill_nan(None).with_columns(poverty_line=pl.lit(survey.target.poverty_line, pl.Float64))
+
+
 def _with_interval(estimate: Estimate) -> np.ndarray:
     low, high = np.quantile(estimate.draws, [TAIL, 1 - TAIL], axis=1)
     return np.array([estimate.of_areas, np.minimum(low, estimate.of_areas), np.maximum(high, estimate.of_areas)])
@@ -88,9 +114,8 @@ def _why_no_rate(survey: MappedSurvey) -> str | None:
     )
 
 
-def with_headline(areas: pl.DataFrame, preferred: list[str]) -> pl.DataFrame:
-    """Marks the first of the preferred sets that maps most of the areas. Imagery may cover only the clusters."""
+def set_to_quote(areas: pl.DataFrame, preferred: list[str]) -> str:
+    """The first of the preferred sets that maps most of the areas. Imagery may cover only the clusters."""
     counts = dict(areas.group_by("feature_set").agg(pl.col("predicted").count()).sort("feature_set").rows())
     enough = MAPPED_SHARE * max(counts.values())
-    leading = next(name for name in (*preferred, *counts) if counts.get(name, -1) >= enough)
-    return areas.with_columns(is_headline=pl.col("feature_set") == leading)
+    return next(name for name in (*preferred, *counts) if counts.get(name, -1) >= enough)

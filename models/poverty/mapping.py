@@ -1,12 +1,12 @@
 """Predictions where no survey went: a row for each box of a map, and one for each of its areas."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from .area_rows import area_rows
+from .area_rows import area_rows, total_row
 from .calibration import Fitted, uncertainty
 from .covariance import NO_AREA
 from .features import MIN_COVERAGE, Features, with_surroundings
@@ -29,22 +29,25 @@ class MapFeatures:
     """Whether they come from the same files as the clusters', and so describe the survey's own time."""
 
 
-def map_poverty(
-    data: TrainingData, survey: MappedSurvey, features: MapFeatures, model: str
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The rows of poverty_map and of poverty_areas, for each feature set."""
+class MapRows(NamedTuple):
+    """Of poverty_map, poverty_areas and poverty_totals."""
 
-    def map_set(name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-        boxes, areas = _map_set(name, data, survey, features, model)
-        return boxes.with_columns(feature_set=pl.lit(name)), areas.with_columns(feature_set=pl.lit(name))
-
-    boxes, areas = zip(*on_all_cores(map_set, list(features.sets), "Maps"), strict=True)
-    return pl.concat(boxes, how="diagonal_relaxed"), pl.concat(areas, how="diagonal_relaxed")
+    boxes: pl.DataFrame
+    areas: pl.DataFrame
+    totals: pl.DataFrame
 
 
-def _map_set(
-    name: str, data: TrainingData, survey: MappedSurvey, features: MapFeatures, model: str
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+def map_poverty(data: TrainingData, survey: MappedSurvey, features: MapFeatures, model: str) -> MapRows:
+    """For each feature set."""
+
+    def map_set(name: str) -> list[pl.DataFrame]:
+        return [rows.with_columns(feature_set=pl.lit(name)) for rows in _map_set(name, data, survey, features, model)]
+
+    tables = zip(*on_all_cores(map_set, list(features.sets), "Maps"), strict=True)
+    return MapRows(*(pl.concat(frames, how="diagonal_relaxed") for frames in tables))
+
+
+def _map_set(name: str, data: TrainingData, survey: MappedSurvey, features: MapFeatures, model: str) -> MapRows:
     layout, known = survey.layout, data.sets[name]
     in_boxes = features.sets[name].ordered_as(known.names)
     # A survey's own column may have gaps, as it had for the clusters. Ground must have been seen in full.
@@ -52,6 +55,7 @@ def _map_set(
     by_area = _Weights.of(layout.places["area"], layout.places["weight"], is_observed, len(layout.areas))
     by_box = _Weights.of(layout.places["box"], _weights_in_boxes(layout), is_observed, layout.boxes.height)
     shares = survey.national_shares(by_area.is_estimated, by_area.total) if features.are_the_surveys else None
+    benchmarks = {} if shares is None else survey.benchmarks(shares)
 
     is_by_land = layout.weighted_by == "area"
     estimates: dict[str, Estimate] = {}
@@ -59,7 +63,7 @@ def _map_set(
     if is_observed.any():
         described = with_surroundings(name, in_boxes, features.surroundings, data.surroundings)[is_observed]
         places = Places(layout.locations[is_observed], described, by_area.matrix, layout.is_of_points)
-        clusters, benchmarks = survey.usable_locations, {} if shares is None else survey.benchmarks(shares)
+        clusters = survey.usable_locations
         models = [
             AreaModel(each, data.features(name, "spatial"), clusters, places, data.box_km) for each in survey.outcomes
         ]
@@ -84,7 +88,7 @@ def _map_set(
         share_extrapolated=by_area.mean(is_odd),
         is_benchmarked=False if shares is None else shares > 0,
     )
-    return boxes, areas
+    return MapRows(boxes, areas, total_row(survey, estimates, areas, benchmarks))
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,15 @@ class Estimate:
     draws: np.ndarray
     """Areas × draws."""
 
+    def pooled(self, shares: np.ndarray, benchmark: Benchmark | None) -> "Estimate":
+        """With the areas as one, given each one's share. Made to meet the survey's figure, it is no surer than that."""
+        whole, draws = shares @ self.of_areas, shares @ self.draws
+        if benchmark and draws.std() > 0:
+            if_all_err_alike = shares @ self.draws.std(axis=1)
+            error = np.clip(benchmark.standard_error, draws.std(), if_all_err_alike)
+            draws = whole + (draws - whole) * error / draws.std()
+        return Estimate(self.of_places, whole[None], draws[None])
+
 
 class AreaModel:
     """The `spatial` model of one outcome, with an effect for each area, and what it says of the places."""

@@ -14,7 +14,7 @@ DETECTORS = Table(
         WEIGHTS,
         text("architecture", "The network that was trained, or NULL for outside weights."),
         number("pixel_m", "The ground size of a pixel as the detector sees it."),
-        number("min_score", "The lowest score that counts: the study's, or the best on labels, or else 0.6."),
+        number("min_score", "The lowest score that counts: the study's, or the best on labels, or else 0.25."),
         texts("class_names", "Its classes, in the network's order."),
         texts("parent_classes", "The parent of each class, or NULL where it has none."),
         text("skipped", "Training labels and files that were left out, by reason."),

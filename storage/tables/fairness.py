@@ -91,6 +91,8 @@ FAIRNESS_GAPS = Table(
         text("cost_summary", "Those shares in a plain sentence."),
         RANKED,
         flag("is_headline", "False for a survey's models other than its headline one."),
+        text("group_places", "The group in words, such as: places where setting is rural."),
+        text("higher_is", "What a higher outcome was taken to mean: richer or poorer."),
     ],
 )
 

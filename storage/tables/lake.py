@@ -44,7 +44,11 @@ PARTITIONS = Table(
 
 REPORT = Table(
     "report",
-    "The offline HTML page of findings, figures and limits.",
+    "The offline HTML page of answers, maps and figures.",
     [text("file", "Its path within the lake.")],
     [integer("size_bytes", "Its size.")],
+)
+
+REPORT_MAPS = Table(
+    "report_maps", "The report's maps, as pictures for slides.", [text("file", "Its path within the lake.")], []
 )

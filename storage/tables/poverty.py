@@ -204,3 +204,20 @@ POVERTY_AREAS = Table(
     ],
     has_plain_geometry=True,
 )
+
+POVERTY_TOTALS = Table(
+    "poverty_totals",
+    "All the estimated areas together. Their errors partly cancel, so their intervals must not be added up.",
+    [SURVEY, FEATURE_SET],
+    [
+        flag("is_headline", "Whether this is the feature set to quote."),
+        integer("n_areas", "The areas that have an estimate."),
+        number("population", "Their people, where they are given."),
+        number("predicted", "The mean among them. NULL unless a population or the survey says where people live."),
+        LOW,
+        HIGH,
+        *_with_ends(number("poverty_rate", "The share who are poor, from 0 to 1.")),
+        *_with_ends(number("n_poor", "The poor: poverty_rate times population.")),
+        number("poverty_line", "The line that they are under, in the target's units."),
+    ],
+)

@@ -50,12 +50,14 @@ def study(country, households, tmp_path_factory):
     "study_text", [STUDY, STUDY.replace(', population = "people.tif"', "")], ids=["people", "land"]
 )
 def test_intervals_hold_and_errors_shrink_over_many_countries(tmp_path, study_text):
-    results = []
+    results, totals = [], []
     for seed in range(20):
         country = Country.make(seed, villages=600)
         households = country.households(seed, skipped=SKIPPED, oversampling=1 + seed % 2 * 2)
         results.append(areas_of(country, tmp_path / str(seed), households, study_text))
-    rows = pl.concat(results)
+        true_rate = np.average(results[-1]["true_rate"], weights=results[-1]["true_people"])
+        totals.append(query(tmp_path / str(seed), "SELECT *, ? AS true_rate FROM poverty_totals", true_rate))
+    rows, totals = pl.concat(results), pl.concat(totals)
 
     def held(truth, prefix):
         return pl.col(truth).is_between(f"{prefix}low", f"{prefix}high")
@@ -63,6 +65,9 @@ def test_intervals_hold_and_errors_shrink_over_many_countries(tmp_path, study_te
     for truth, prefix in [("true_mean", ""), ("true_rate", "poverty_rate_"), ("true_gap", "poverty_gap_")]:
         assert 0.85 <= rows.select(held(truth, prefix).filter(IS_SAMPLED).mean()).item() <= 0.95
         assert 0.8 <= rows.select(held(truth, prefix).filter(~IS_SAMPLED).mean()).item() <= 0.98
+    assert totals.select(held("true_rate", "poverty_rate_").mean()).item() >= 0.8
+    width = (pl.col("poverty_rate_high") - pl.col("poverty_rate_low")).mean()
+    assert totals.select(width).item() < 0.5 * rows.select(width).item()
     assert rows.select(held("true_rank", "rank_").mean()).item() >= 0.87
     assert rows.select(held("true_mean", "direct_").mean()).item() >= 0.84
     ours, alone = (((pl.col(each) - pl.col("true_rate")) ** 2).mean() for each in ("poverty_rate", "direct_rate"))
@@ -80,6 +85,8 @@ def test_the_areas_add_up_to_the_survey_and_their_boxes_to_them(study, country, 
         assert np.average(areas[column], weights=areas["population"]) == pytest.approx(national, rel=1e-6)
     poor = query(study, "SELECT sum(poverty_rate * population) FROM poverty_map").item()
     assert poor == pytest.approx(areas["n_poor"].sum(), rel=1e-4)
+    total = query(study, "SELECT n_poor, population, poverty_line FROM poverty_totals").row(0)
+    assert total == pytest.approx((areas["n_poor"].sum(), areas["population"].sum(), 2))
 
     own = households.group_by(area_name="district").agg(rate=(IS_POOR * PEOPLE).sum() / PEOPLE.sum(), n=pl.len() // 10)
     both = areas.join(own, on="area_name")
@@ -93,7 +100,7 @@ def test_the_areas_add_up_to_the_survey_and_their_boxes_to_them(study, country, 
 def test_the_answer_is_in_the_report_and_exports_as_a_map(study, tmp_path):
     poorest = query(study, "SELECT area_name FROM poverty_areas WHERE rank = 1").item()
     page = (study / "lake/report.html").read_text(encoding="utf-8")
-    assert f"of 36 areas is probably {poorest}" in page and "A higher cons is taken to mean richer" in page
+    assert f"The poorest districts are {poorest} (" in page and "A higher cons is taken to mean richer" in page
 
     cli("export", "FROM poverty_areas", tmp_path / "areas.gpkg", cwd=study)
     assert shapely.area(pyogrio.read_dataframe(tmp_path / "areas.gpkg").geometry.array) == pytest.approx([0.09] * 36)

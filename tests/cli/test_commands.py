@@ -14,12 +14,6 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 
-def test_init_writes_a_study_that_runs_and_never_overwrites(tmp_path):
-    cli("init", "new", cwd=tmp_path)
-    assert "nothing to make" in cli("run", cwd=tmp_path / "new").stderr
-    assert "exists already" in cli("init", "new", cwd=tmp_path, ok=False).stderr
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

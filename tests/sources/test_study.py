@@ -73,12 +73,6 @@ def test_sidecars_and_vrt_sources_belong_to_their_file(tmp_path):
     assert Parts(tmp_path).of("m.vrt") == ["m.vrt", "a.tif", "a.tif.aux.xml", "a.tfw"]
 
 
-def test_the_template_is_a_valid_study_once_uncommented(tmp_path):
-    text = re.sub(r"(?m)^# (\[|\w+ = )", r"\1", (REPOSITORY / "cli/template.toml").read_text())
-    study = load_study(write_study(tmp_path, text) / "earthtally.toml")
-    assert all([study.surveys, study.detectors, study.imagery, study.audits, study.sites, study.schedule.cron])
-
-
 @needs_data
 def test_the_real_studies_load_and_their_files_exist():
     from earthtally.study.file import walk

@@ -1,6 +1,4 @@
-"""The few pixels that the report shows."""
-
-from typing import TYPE_CHECKING
+"""The few windows of scanned imagery that the report shows."""
 
 import numpy as np
 import polars as pl
@@ -9,36 +7,25 @@ import shapely
 from ...core import ground
 from ...core.cells import cells_near
 from ...core.grid import Grid
-from ...models.destruction.patches import Lattice
+from ...reports.background import SampleWindow
 from ...sources.areas import read_named_areas
 from ...sources.surveys import MIN_CLUSTERS
 from ...storage.tables.detection import DETECTIONS, DETECTOR_SCORES
 from ...storage.tables.poverty import SURVEYED_CLUSTERS
-from ...study.destruction import Site
 from ...study.detection import Detector
 from ...study.imagery import Imagery
 from ..common import StudyPlan
-from ..destruction.sites import image_on
 from ..detection.detections import detections
 from ..imagery.ground import mosaic_near, wanted_ground
 
-if TYPE_CHECKING:
-    from ...reports.destruction import PatchCrop
-    from ...reports.detection import SampleWindow
-    from ...reports.views import Views
-
 WINDOWS = 3
 WINDOW_PX = 320
-CROPS = 8
-CROP_PX = 120
 NEAR_CLUSTER_M = 10_000
 THROUGHOUT = 0.9
 
 
-def sample_windows(imagery: Imagery, detector: Detector, plan: StudyPlan) -> list["SampleWindow"] | None:
+def sample_windows(imagery: Imagery, detector: Detector, plan: StudyPlan) -> list[SampleWindow] | None:
     """Around objects drawn at random, so that the page does not show only the best. None if no pixel may be shown."""
-    from ...reports.detection import SampleWindow
-
     if shapely.is_empty(public := _public_ground(imagery, plan)):
         return None
     keys = plan.partitions(detections, imagery=imagery.name, detector=detector.name)
@@ -81,26 +68,3 @@ def _public_ground(imagery: Imagery, plan: StudyPlan) -> shapely.Geometry:
     districts = np.array([area for wanted in maps for area in read_named_areas(wanted).outlines], object)
     share_imaged = shapely.area(shapely.intersection(districts, imaged)) / shapely.area(districts)
     return shapely.union_all(districts[share_imaged >= THROUGHOUT])
-
-
-def top_crops(site: Site, views: "Views", plan: StudyPlan) -> list["PatchCrop"]:
-    """The best patch of each of several blocks, with half a patch around it."""
-    from ...reports.destruction import PatchCrop
-
-    query = """
-        SELECT patch_id, date, score, crs, grid_column, grid_row
-        FROM destruction_panel JOIN patches USING (site, patch_id)
-        WHERE site = ? AND is_destroyed
-        QUALIFY row_number() OVER (PARTITION BY block_id ORDER BY score DESC, date DESC, patch_id) = 1
-        ORDER BY score DESC, patch_id LIMIT ?
-    """
-    rows, model, crops = views.query(query, site.name, CROPS), plan.study.destruction, []
-    for patch_id, date, score, _, column, row in rows.rows():
-        grid = Lattice.of(rows, model.pixel_m * model.patch_px).grid(column, row, 1, 1, CROP_PX // 2)
-        grid = grid.window(-CROP_PX // 4, -CROP_PX // 4, CROP_PX, CROP_PX)
-        crops.append(
-            PatchCrop(
-                patch_id, date, score, *(image_on(site, day, plan).mosaic().read(grid).rgb for day in (None, date))
-            )
-        )
-    return crops

@@ -5,10 +5,11 @@ from typing import Any
 
 import duckdb
 
-from ..storage.lake import Lake
+from ...storage.lake import Lake
+from ..pictures import picture
+from ..views import Views
 from . import destruction, detection, fairness, poverty, poverty_maps
-from .canvas import render
-from .views import Views
+from .canvas import chart
 
 FIGURES: dict[str, Callable[..., Any]] = {
     "detector_scores": detection.class_scores,
@@ -24,7 +25,7 @@ FIGURES: dict[str, Callable[..., Any]] = {
     "matched_pairs": fairness.paired_errors,
     "fairness_gaps": fairness.gaps,
     "covariate_balance": fairness.balance,
-    "destruction_panel": destruction.latest_map,
+    "destruction_panel": destruction.latest_scores,
     "precision_recall": destruction.precision_recall,
     "destruction_timeline": destruction.timeline,
     "event_study": destruction.event_study,
@@ -36,7 +37,7 @@ def key_figure(table: str, names: dict[str, str], lake: Lake) -> str | None:
     if table not in FIGURES:
         return None
     try:
-        image = render(FIGURES[table], Views(lake), *(name for column, name in names.items() if column != "cell"))
+        drawn = chart(FIGURES[table], Views(lake), *(name for column, name in names.items() if column != "cell"))
     except duckdb.InvalidInputException:  # It reads a damaged table that the run has not reached yet.
         return None
-    return image and f"![{table}]({image})"
+    return drawn and f"![{table}]({picture(drawn.rgba, 'png')})"

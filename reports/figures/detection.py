@@ -1,24 +1,15 @@
 """Figures of detection."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from ..background import SampleWindow
+from ..views import Views
 from .canvas import BLUE, ORANGE, PALETTE, list_height, panels
-from .views import Views
 
 BINS = 20
-
-
-@dataclass(frozen=True)
-class SampleWindow:
-    rgb: np.ndarray
-    outlines: list[np.ndarray]
-    """Each box's corners, in the window's pixels."""
-    classes: list[str]
 
 
 def class_scores(views: Views, detector: str) -> Figure | None:

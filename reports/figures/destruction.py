@@ -1,26 +1,14 @@
 """Figures of destruction."""
 
-import datetime
-from dataclasses import dataclass
-
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..answers.destruction import Count
+from ..views import Views
 from .canvas import BLUE, GREY, ORANGE, SCALE, panels
-from .views import Views
 
 MAP_CELLS = 400
-MAX_FRAMES = 120
-
-
-@dataclass(frozen=True)
-class PatchCrop:
-    patch_id: str
-    date: datetime.date
-    score: float
-    before: np.ndarray
-    after: np.ndarray
 
 
 def precision_recall(views: Views, site: str = "all") -> Figure | None:
@@ -38,18 +26,25 @@ def precision_recall(views: Views, site: str = "all") -> Figure | None:
 
 
 def timeline(views: Views, site: str) -> Figure | None:
-    if (rows := views.rows("destruction_timeline", site=site).drop_nulls("n_observed")).is_empty():
+    """Nothing for a single date, whose count says it all."""
+    rows = views.rows("destruction_timeline", site=site).to_dicts()
+    counts = {row["date"]: count for row in rows if (count := Count.of(row))}
+    if len(counts) < 2:
         return None
-    dates, estimate, low, high = (rows[name].to_numpy() for name in ("date", "estimated_destroyed", "low", "high"))
-    figure, (axes,) = panels()
-    axes.vlines(dates, low, high, BLUE, alpha=0.4, lw=3)
-    axes.plot(dates, estimate, "o-", ms=3, color=BLUE, label="Estimated, with 90% interval")
-    axes.plot(dates, rows["n_flagged"].to_numpy(), "s--", ms=3, color=ORANGE, label="Flagged, on clear ground")
-    if len(dates) == 1:
-        axes.set_xticks(dates, [str(dates[0])])
-    axes.set_title("Patches destroyed since the baseline")
+    dates = np.array(list(counts), "datetime64[D]")
+    estimate, low, high = np.array([(count.estimate, count.low, count.high) for count in counts.values()], float).T
+    is_known = np.array([bool(count.is_known) for count in counts.values()])
+    figure, (axes,) = panels(width=5.4)
+    axes.plot(dates, estimate, color=BLUE)
+    if not is_known.all():
+        axes.fill_between(dates, low, high, color=BLUE, alpha=0.2, lw=0, label="Likely range")
+        axes.plot(dates[~is_known], estimate[~is_known], "o", ms=4, color=BLUE, mfc="white", label="Estimated")
+    if is_known.any():
+        axes.plot(dates[is_known], estimate[is_known], "o", ms=5, color=BLUE, label="Counted")
+    axes.set_title("Buildings destroyed" if [*counts.values()][-1].things == "building" else "Patches destroyed")
     axes.set_ylim(bottom=0)
-    figure.legend(loc="outside lower center", ncols=2)
+    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.legend(loc="upper left")
     return figure
 
 
@@ -67,30 +62,24 @@ def event_study(views: Views, site: str) -> Figure | None:
     return figure
 
 
-def latest_map(views: Views, site: str) -> Figure | None:
-    if not (frames := score_maps(views, site, 1)):
-        return None
-    figure, (axes,) = panels(height=3.8)
-    axes.imshow(frames[0][1], interpolation="nearest")
-    axes.set_axis_off()
-    axes.set_title(f"Scores on {frames[0][0]}: lighter is likelier destroyed")
-    return figure
-
-
-def score_maps(views: Views, site: str, count: int = MAX_FRAMES) -> list[tuple[datetime.date, np.ndarray]]:
-    """An RGBA image for each of the last dates. Where a pixel holds several patches, it shows their mean."""
+def latest_scores(views: Views, site: str) -> Figure | None:
+    """Where a pixel holds several patches, it shows their mean."""
     query = """
         WITH ground AS (
             SELECT patch_id, grid_column - min(grid_column) OVER () AS x, grid_row - min(grid_row) OVER () AS y
             FROM patches WHERE site = $1
         ), scaled AS (SELECT *, max(greatest(x, y)) OVER () // $2 + 1 AS step FROM ground)
         SELECT date, x // step AS x, y // step AS y, avg(score) AS score
-        FROM destruction_panel JOIN scaled USING (patch_id) WHERE site = $1 GROUP BY ALL
+        FROM destruction_panel JOIN scaled USING (patch_id)
+        WHERE site = $1 AND date = (SELECT max(date) FROM destruction_panel WHERE site = $1) GROUP BY ALL
     """
-    rows, frames = views.query(query, site, MAP_CELLS), []
-    for (date,), own in sorted(rows.partition_by("date", as_dict=True).items())[-count:]:
-        image = np.zeros((*(rows.select("y", "x").to_numpy().max(0) + 1), 4), np.uint8)
-        colours = mpl.colormaps[SCALE].with_extremes(bad="#cccccc")(own["score"].to_numpy(), bytes=True)
-        image[own["y"].to_numpy(), own["x"].to_numpy()] = colours
-        frames.append((date, image))
-    return frames
+    if (rows := views.query(query, site, MAP_CELLS)).is_empty():
+        return None
+    image = np.zeros((*(rows.select("y", "x").to_numpy().max(0) + 1), 4), np.uint8)
+    colours = mpl.colormaps[SCALE].with_extremes(bad="#cccccc")(rows["score"].to_numpy(), bytes=True)
+    image[rows["y"].to_numpy(), rows["x"].to_numpy()] = colours
+    figure, (axes,) = panels(height=3.8)
+    axes.imshow(image, interpolation="nearest")
+    axes.set_axis_off()
+    axes.set_title(f"Scores on {rows['date'][0]}: lighter is likelier destroyed")
+    return figure

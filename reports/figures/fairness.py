@@ -1,13 +1,40 @@
 """Figures of fairness."""
 
+import textwrap
+
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from ..answers.fairness import verdicts
+from ..views import Views
+from ..wording import capitalised
 from .canvas import BLUE, GREY, ORANGE, list_height, panels
-from .views import Views
 
 MAX_ROWS = 48
+MOST_COSTS = 6
+COST_COLUMNS = ("share_missed", "missed_low", "missed_high", "share_missed_of_others")
+
+
+def costs(views: Views, audit: str) -> Figure | None:
+    tests = [test for test in verdicts(views, audit) if test.missed and test.missed_of_others][:MOST_COSTS]
+    if not tests:
+        return None
+    figure, (axes,) = panels(height=0.9 + 0.85 * len(tests), width=5.4)
+    for place, test in enumerate(tests):
+        own, low, high, others = (100 * test.row[name] for name in COST_COLUMNS)
+        label = f"{capitalised(test.group)}, by {test.map} ({test.row['outcome']})"
+        axes.text(0, place - 0.22, textwrap.fill(label, 75, max_lines=2), va="bottom", fontsize=8.5)
+        bars = axes.barh([place - 0.08, place + 0.14], [own, others], 0.2, color=[ORANGE, BLUE])
+        axes.hlines(place - 0.08, low, high, "black", lw=1)
+        axes.text(high + 1, place - 0.08, f"{own:.0f}%", va="center")
+        axes.text(others + 1, place + 0.14, f"{others:.0f}%", va="center")
+        if place == 0:
+            figure.legend(bars, ["The group, with its range", "The others"], loc="outside lower left", ncols=2)
+    axes.set(xlim=(0, 108), ylim=(len(tests) - 0.6, -0.6), yticks=[])
+    axes.xaxis.set_major_formatter("{x:.0f}%")
+    axes.spines["left"].set_visible(False)
+    return figure
 
 
 def gaps(views: Views, audit: str) -> Figure | None:
@@ -20,7 +47,7 @@ def gaps(views: Views, audit: str) -> Figure | None:
         .sort("outcome", "group_name", "model")
         .reverse()
     )
-    figure, both = panels(2, height=list_height(rows.height) + 0.4, sharey=True)
+    figure, both = panels(2, height=list_height(rows.height) + 0.4, width=5, sharey=True)
     places, comparable = np.arange(rows.height), rows["is_comparable"].to_numpy()
     kinds = ("", BLUE, "Places alike in truth"), ("calibration_", ORANGE, "Places predicted alike")
     for axes, (prefix, colour, title) in zip(both, kinds, strict=True):
@@ -31,8 +58,9 @@ def gaps(views: Views, audit: str) -> Figure | None:
         )
         axes.axvline(0, color=GREY, lw=0.8)
         axes.set(title=title, xlabel="Gap and 95% interval", ylim=(-0.7, rows.height - 0.3))
+    rows = rows.with_columns(pl.col("model").replace(views.audited_maps()))
     varying = [column for column in ("outcome", "group_name") if rows[column].n_unique() > 1]
-    both[0].set_yticks(places, [" · ".join(row) for row in rows.select(*varying, "model").rows()])
+    both[0].set_yticks(places, [" · ".join(row) for row in rows.select(*varying, "model").rows()], fontsize=8)
     return figure
 
 

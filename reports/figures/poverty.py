@@ -5,8 +5,9 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
+from ..views import Views
+from ..wording import features_in_words
 from .canvas import BLUE, GREY, ORANGE, SCALE, list_height, panels
-from .views import Views
 
 LEADING = 10
 MIN_GROUP = 5
@@ -47,7 +48,7 @@ def observed_and_predicted(views: Views, survey: str) -> Figure | None:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(_PlainLog(minor_thresholds=(2, 0.5)))
-    axes.set(xlabel="Observed", ylabel="Predicted, held out", title=f"{chosen['model']} on {chosen['feature_set']}")
+    axes.set(xlabel="Observed", ylabel="Predicted, held out", title="Each cluster, by the headline model")
     return figure
 
 
@@ -118,7 +119,8 @@ def threshold_sweep(views: Views, survey: str) -> Figure | None:
         return None
     figure, (left, right) = panels(2)
     for (name,), own in rows.group_by("feature_set", maintain_order=True):
-        left.plot(*own.select("min_score", "pearson_r2").unique(maintain_order=True).to_numpy().T, "o-", label=name)
+        label = features_in_words(str(name))
+        left.plot(*own.select("min_score", "pearson_r2").unique(maintain_order=True).to_numpy().T, "o-", label=label)
     by_class = rows.partition_by("feature_set", "feature")
     for own in sorted(by_class, key=lambda own: -own["mean_count"].sum())[:6]:
         right.plot(own["min_score"], own["mean_count"], "o-", label=own["feature"][0])

@@ -1,0 +1,1 @@
+"""What a study found, in words that need no statistics."""

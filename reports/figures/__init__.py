@@ -1,0 +1,1 @@
+"""Charts for the analyst, most of them after the papers' own."""
