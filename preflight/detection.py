@@ -32,7 +32,9 @@ def check_detector(detector: Detector, checklist: Checklist) -> None:
         with checklist.reading(detector, "train") as reading:
             pixels, _ = _describe_labels(reading, detector, detector.train)
             epochs = detector.epochs or epochs_for(pixels)
-            reading.facts.append(f"{detector.architecture} will see them {epochs} times, at {detector.pixel_m:g} m.")
+            reading.facts.append(
+                f"{detector.architecture} will see them {counted(epochs, 'time')}, at {detector.pixel_m:g} m."
+            )
             seconds = pixels * epochs * speeds.TRAINING_COST / _pixels_per_s(detector)
             checklist.expect(detectors, seconds, is_network=True, detector=detector.name)
     if detector.test:

@@ -1,5 +1,7 @@
 """Reading every input of a study, and running nothing."""
 
+import shutil
+
 from ..assets.common import StudyPlan
 from ..assets.registry import REPORT_STEP
 from . import speeds
@@ -14,7 +16,8 @@ from .poverty import check_survey
 def check_study(plan: StudyPlan) -> Checklist:
     study, checklist = plan.study, Checklist(plan)
     plan.check_limits()
-    if study.detectors or study.imaged_sites:
+    may_have_gpu = shutil.which("nvidia-smi") or study.compute.device.startswith("cuda")
+    if may_have_gpu and (study.detectors or study.imaged_sites):
         from ..models.devices import gpus
 
         checklist.has_gpu = bool(gpus())

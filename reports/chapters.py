@@ -44,6 +44,7 @@ class Chapter:
 def chapters_of(views: Views, background: Background, pictures: Pictures) -> list[Chapter]:
     surveys = views.names("survey", "poverty_scores", "poverty_areas")
     found = [_survey(views, name, background.poverty_lines.get(name)) for name in surveys]
+    found.sort(key=lambda chapter: chapter.map is None)
     for name, settings in background.sites.items():
         if damage := Damage.of(views, name, settings):
             found.append(_site(views, name, settings, damage, pictures.sites.get(name, SitePictures())))
@@ -79,7 +80,7 @@ def _survey(views: Views, name: str, poverty_line: float | None) -> Chapter:
 def _of_districts(views: Views, survey: str) -> list[str]:
     areas, target = views.areas(survey), views.target(survey)
     if areas.is_empty():
-        return []
+        return ["With no districts to draw, what this survey shows is in the part for the analyst."]
     notes = [
         "Each estimate joins the survey with what is seen from above. Districts whose ranges overlap may be alike."
     ]

@@ -62,7 +62,9 @@ def rounded(count: float) -> str:
 
 
 def rounded_span(low: float, high: float) -> str:
-    return f"{rounded(low)} to {rounded(high)}"
+    """Rounded outwards, so that it holds no less often."""
+    low_step, high_step = (10 ** max(0, len(str(round(end))) - SIGNIFICANT_DIGITS) for end in (low, high))
+    return WHOLE.span(math.floor(round(low) / low_step) * low_step, math.ceil(round(high) / high_step) * high_step)
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:

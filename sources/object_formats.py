@@ -12,7 +12,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-import pyogrio
 
 from ..core.errors import EarthtallyError
 from ..core.ground import WGS84
@@ -188,6 +187,8 @@ def _vector_file(path: Path, paths: Paths) -> Batches:
 
 def vector_batches(dataset: str, **options: Any) -> Iterator[tuple[pl.Series, pl.DataFrame, str]]:
     """Outlines, their attributes and their CRS."""
+    import pyogrio
+
     with pyogrio.open_arrow(dataset, use_pyarrow=True, batch_size=BATCH_ROWS, **options) as (meta, reader):
         outline = meta["geometry_name"] or "wkb_geometry"
         for batch in reader:

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-import pyogrio
 
 from .object_formats import Batch, Batches, vector_batches
 
@@ -13,6 +12,8 @@ NO_ROAD = ("proposed", "construction", "abandoned", "razed", "platform", "no")
 
 
 def osm_batches(path: Path) -> Batches:
+    import pyogrio
+
     pyogrio.set_gdal_config_options({"CPL_TMPDIR": tempfile.gettempdir()})  # Else its index of nodes lands beside us.
     outline_id = pl.coalesce("osm_way_id", "osm_id")
     road = pl.col("highway").str.strip_suffix("_link")

@@ -9,10 +9,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyogrio
-import pyogrio.raw
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from ..core import ground
 from ..core.errors import EarthtallyError
@@ -42,6 +39,8 @@ class Layer:
         return self.kind is not None
 
     def fields(self) -> list[str]:
+        import pyogrio
+
         with naming(self.path.name):
             return list(pyogrio.read_info(self.dataset, layer=self.name)["fields"])
 
@@ -53,6 +52,8 @@ class Layer:
         return dimensions in shapely.get_dimensions(self.read()[1])
 
     def read(self) -> Features:
+        import pyogrio.raw
+
         with naming(self.path.name):
             meta, table = pyogrio.read_arrow(self.dataset, layer=self.name)
             table = table.rename_columns(_column_names(table))
@@ -75,6 +76,9 @@ class Layer:
 
 def list_layers(path: Path) -> list[Layer]:
     """A zip may hold them in any folder."""
+    import pyogrio
+    from pyogrio.errors import DataSourceError
+
     # pyogrio cuts a path at a "!", unless it is in one of GDAL's own forms, such as this one for a whole file.
     datasets = {"": f"/vsisubfile/0,{path}" if "!" in str(path) else str(path)}
     if path.suffix.lower() == ".zip":
@@ -142,6 +146,8 @@ def read_area(paths: Paths | None) -> shapely.Geometry | None:
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
+    from pyogrio.errors import DataLayerError, DataSourceError
+
     try:
         yield
     except (

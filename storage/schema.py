@@ -64,14 +64,17 @@ class Table:
 
     @cached_property
     def stored_schema(self) -> pa.Schema:
-        return self.as_stored(self.schema.empty_table()).schema
+        if self.has_plain_geometry:
+            return self.schema.append(self.schema.field("geometry").with_name(PLAIN_GEOMETRY))
+        return self.schema
 
     def empty(self) -> pl.DataFrame:
-        return pl.DataFrame(self.schema.empty_table())
+        """Not by Arrow's own `empty_table`, which has every command import pandas."""
+        return pl.DataFrame(schema=pl.Schema(self.schema))
 
     def fault_in(self, rows: pl.DataFrame) -> str | None:
         """How some rows depart from the declaration, if they do."""
-        if list(rows.schema.items()) != list(pl.DataFrame(self.stored_schema.empty_table()).schema.items()):
+        if list(rows.schema.items()) != list(pl.Schema(self.stored_schema).items()):
             return "has other columns or types than those declared"
         if self.key and rows.select(column.name for column in self.key).is_duplicated().any():
             return "has two rows with one key"

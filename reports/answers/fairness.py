@@ -78,7 +78,7 @@ def verdicts(views: Views, audit: str) -> list[Verdict]:
 def fairness_answer(views: Views, audit: str) -> Answer:
     lead, *_ = tests = verdicts(views, audit)
     unfair = [test for test in tests if test.row["is_biased"]]
-    untestable = sum(not test.is_testable for test in tests)
+    untested = dict.fromkeys(test.group for test in tests if not test.is_testable)
     subject = lead.map if lead.map == lead.row["model"] else capitalised(lead.map)
     outcome, details, reach = lead.row["outcome"], [], None
 
@@ -100,6 +100,7 @@ def fairness_answer(views: Views, audit: str) -> Answer:
         details.append(f"Aid that follows the map would miss {lead.missed} of the group's poorest places{others}.")
     if len(unfair) > 1:
         details.append(f"Bias shows in {len(unfair):,} of the {len(tests):,} tests.")
-    if 0 < untestable < len(tests):
-        trust += f" In {untestable:,} of {counted(len(tests), 'test')}, the groups could not be compared."
+    if untested and lead.is_testable:
+        more = f", or for {counted(len(untested) - 1, 'more group')}" if len(untested) > 1 else ""
+        trust += f" Not every test could be made for {next(iter(untested))}{more}, for want of like places."
     return Answer(Subject.FAIRNESS, audit, headline, reach, details, trust)

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from ..views import Views
+from ..views import Target, Views
 from ..wording import PERCENT, Units, counted, joined, rounded, rounded_span
 from .answer import NAMED, Answer, Subject
 
@@ -13,15 +13,15 @@ POOREST_SHARE = 0.2
 
 def poverty_answer(views: Views, survey: str, poverty_line: float | None) -> Answer:
     areas = views.areas(survey)
+    against_the_line = None if poverty_line is None else _places_under_the_line(views, survey, poverty_line)
     if areas.is_empty():
-        headline, reach = "There are no figures by district yet", None
-        details = ["They need a map of districts in the study, with data that covers it."]
+        headline, reach = against_the_line or "There are no figures by district yet", None
+        details = ["Figures by district need a map in the study, and data that covers it."]
     elif areas["poverty_rate"].count():
         headline, reach, details = _of_rates(views, survey, areas)
     else:
         headline, reach, details = _of_means(views, survey, areas)
-    if poverty_line is not None and not areas["poverty_rate"].count():
-        details += _places_under_the_line(views, survey, poverty_line)
+        details += [f"{against_the_line}."] if against_the_line else []
     return Answer(Subject.POVERTY, survey, headline, reach, details, _trust(views, survey, areas))
 
 
@@ -38,7 +38,9 @@ def _of_rates(views: Views, survey: str, areas: pl.DataFrame) -> tuple[str, str 
         return headline, f"Likely range: {_rate_span(first)}", [*_poorest(areas), unknown]
 
     total = totals.row(0, named=True)
-    line = _line_in_words(views, survey, total["poverty_line"])
+    target, line = views.target(survey), None
+    if total["poverty_line"] is not None:
+        line = f"{target.name} {_side_of(total['poverty_line'], target)}"
     if total["n_poor"] is None:
         details = [f"They have {line}."] if line else []
         details += [*_poorest(areas), "The study does not say where people live, so there is no number of poor."]
@@ -81,20 +83,14 @@ def _of_means(views: Views, survey: str, areas: pl.DataFrame) -> tuple[str, str 
     return headline, reach, [*details, f"How many people are poor cannot be told, since {why}."]
 
 
-def _places_under_the_line(views: Views, survey: str, line: float) -> list[str]:
+def _places_under_the_line(views: Views, survey: str, line: float) -> str:
     values, target = views.rows("clusters", survey=survey)["target"].drop_nulls(), views.target(survey)
     poor = (values >= line if target.higher_is_poorer else values < line).sum()
-    side = "at or over" if target.higher_is_poorer else "under"
-    return [
-        f"In {poor:,} of the {len(values):,} places surveyed, the average is {side} the poverty line of {line:,.10g}."
-    ]
+    return f"In {poor:,} of the {len(values):,} places surveyed, the average is {_side_of(line, target)}"
 
 
-def _line_in_words(views: Views, survey: str, line: float | None) -> str | None:
-    if line is None:
-        return None
-    target = views.target(survey)
-    return f"{target.name} {'at or over' if target.higher_is_poorer else 'under'} the poverty line of {line:,.10g}"
+def _side_of(line: float, target: Target) -> str:
+    return f"{'at or over' if target.higher_is_poorer else 'under'} the poverty line of {line:,.10g}"
 
 
 def _trust(views: Views, survey: str, areas: pl.DataFrame) -> str:

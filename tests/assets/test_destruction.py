@@ -193,9 +193,10 @@ def test_an_assessment_alone_gives_buildings_by_district(tmp_path):
     ]
 
 
-def test_labels_load_without_images(tmp_path):
+def test_labels_are_counted_without_images(tmp_path):
     (tmp_path / "d.csv").write_text("lon,lat,SensDt,DmgCls\n38,36,2015-01-22,Destroyed\n")
-    assert list(build(write_study(tmp_path, '[sites.x]\ndamage = "d.csv"'))) == [("damage_labels", "x")]
+    build(write_study(tmp_path, '[sites.x]\ndamage = "d.csv"'))
+    assert query(tmp_path, "SELECT buildings_destroyed, is_known FROM destruction_timeline").rows() == [(1, True)]
     assert query(tmp_path, "SELECT date, damage FROM damage_labels").rows() == [
         (datetime.date(2015, 1, 22), "destroyed")
     ]

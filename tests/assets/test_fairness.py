@@ -9,7 +9,7 @@ from earthtally.core.errors import EarthtallyError
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import write_raster
 from earthtally.models.fairness import nightlight_models
-from earthtally.reports.findings import findings
+from earthtally.reports.answers.fairness import verdicts
 from earthtally.reports.views import Views
 from earthtally.sources.published_maps import map_values
 from earthtally.storage.lake import Lake
@@ -210,9 +210,7 @@ def test_a_map_is_read_over_the_surveys_box_and_the_report_quotes_the_headline_m
     )
     headline = query(tmp_path, "SELECT model FROM fairness_gaps WHERE is_headline ORDER BY ALL")["model"].to_list()
     assert headline == ["own.ridge", "vendor"]
-    assert "own.linear" not in next(
-        each.text for each in findings(Views(Lake(tmp_path / "lake"))) if "audit" in each.text
-    )
+    assert sorted(each.map for each in verdicts(Views(Lake(tmp_path / "lake")), "a")) == ["our poverty map", "vendor"]
 
 
 @needs_data

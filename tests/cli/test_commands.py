@@ -7,6 +7,13 @@ import pytest
 from support import build, cli, column_study, edit, hamlet_study, query
 
 
+def test_a_run_with_nothing_to_do_imports_nothing_slow(demo_copy):
+    done = cli("run", cwd=demo_copy, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "polars" in imported and "Everything is fresh." in imported
+    assert not imported & {"dagster", "torch", "scipy", "sklearn", "matplotlib", "pandas"}
+
+
 def test_help_imports_nothing_heavy():
     code = (
         "import sys, earthtally.cli.main; print({'dagster', 'torch', 'polars', 'duckdb', 'numpy'} & set(sys.modules))"

@@ -73,7 +73,7 @@ def checked(file, capsys):
         ("poverty", '600 households in 60 clusters, by "cluster". "Consumption" runs', r"About [\d,]+ people are poor"),
         ("destruction", "The baseline is 2020-01-01, with 1 later date: 2020-08-01.", r"\d+ buildings are destroyed"),
         ("audit", "places where minority is 1 are set against", "predicted is unfair: places where minority is 1"),
-        ("objects", "2 scenes of 0.00819 km², with the labels 16 house.", "of the class “house”"),
+        ("objects", "2 scenes of 0.0082 km², with the labels 16 house.", "of the class “house”"),
     ],
     ids=JOBS,
 )

@@ -77,7 +77,7 @@ def test_each_districts_rate_is_that_of_its_villages(demo, survey):
     assert areas["feature_set"].unique().item() == "objects.parent.counts" and areas["n_clusters"].to_list() == [16] * 9
     assert areas["predicted"].mean() == pytest.approx(survey["consumption"].mean(), rel=0.03)
     assert (areas["poverty_rate"] - areas["direct_rate"]).abs().mean() < 0.05
-    assert "of people are poor" in (demo / "lake/report.html").read_text(encoding="utf-8")
+    assert " people are poor" in (demo / "lake/report.html").read_text(encoding="utf-8")
 
 
 def test_planted_biases_are_found_and_a_fair_map_passes(demo):

@@ -34,7 +34,7 @@ def banner_of(study):
 
 def test_a_survey_with_no_map_is_still_held_to_its_poverty_line(built):
     under = (survey_rows()["cons"] < 2).sum()
-    assert f"In {under} of the 40 places surveyed, the average is under the poverty line of 2." in page_of(built)
+    assert f"In {under} of the 40 places surveyed, the average is under the poverty line of 2<" in page_of(built)
     assert not banner_of(built)
 
 

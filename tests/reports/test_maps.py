@@ -17,7 +17,7 @@ from earthtally.reports.maps.districts import LINE_PX, Districts, equal_area_crs
 from earthtally.reports.maps.ranking import Shading
 from earthtally.reports.page import report_of
 from earthtally.reports.views import Views
-from earthtally.reports.wording import Units, rounded
+from earthtally.reports.wording import Units, rounded, rounded_span
 from earthtally.sources.credits import credits_for
 from earthtally.storage.lake import Lake
 from earthtally.storage.tables import destruction, poverty
@@ -160,6 +160,7 @@ def test_each_district_has_the_colour_whose_label_holds_its_figure(values, decim
 
 def test_estimates_lose_the_digits_that_mean_nothing():
     assert [rounded(each) for each in (0.4, 151.6, 24_060, 4_215_900)] == ["0", "152", "24,100", "4,220,000"]
+    assert rounded_span(10_080, 10_120) == "10,000 to 10,200"
 
 
 @pytest.mark.parametrize(

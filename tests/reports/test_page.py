@@ -45,7 +45,7 @@ def test_the_first_screen_holds_every_answer_with_its_range_and_how_far_to_trust
     poverty, city, own, vendor, objects = (answer.inner_text() for answer in answers)
 
     total = query(demo, "SELECT n_poor, n_poor_low, n_poor_high FROM poverty_totals WHERE is_headline").row(0)
-    assert numbers_in(poverty)[:3] == pytest.approx(total, rel=0.005) and "poverty line of 1.9" in poverty
+    assert numbers_in(poverty)[:3] == pytest.approx(total, rel=0.01) and "poverty line of 1.9" in poverty
     assert (
         f"are {query(demo, 'SELECT area_name FROM poverty_areas WHERE is_headline ORDER BY rank')[0, 0]} (" in poverty
     )

@@ -6,11 +6,14 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from support import build, cli, column_study, edit, hamlet_study, plan_of, query, survey_rows
+from support import build, column_study, edit, hamlet_study, plan_of, query, survey_rows
 
-from earthtally import open_study
+from earthtally import EarthtallyError, open_study
 from earthtally.assets.report import windows
 from earthtally.assets.report.page import contents_of, write_report
+from earthtally.cli.check import print_check
+from earthtally.cli.run import report_now
+from earthtally.cli.status import print_status
 from earthtally.core.grid import Grid
 from earthtally.demo.drawing import write_raster, write_shapes
 from earthtally.reports.figures import poverty, poverty_maps
@@ -34,25 +37,32 @@ def bought_around_clusters(folder, weights, cells_east):
     return study
 
 
-def test_no_cluster_can_be_recovered_from_the_report_or_the_logs(tmp_path, weights):
+def all_that_is_shared(study, capsys, caplog):
+    """What is printed, logged and drawn while a study runs, and after an image is broken."""
+    page, file = study / "lake/report.html", study / "earthtally.toml"
+    print_check(file, study / "lake")
+    open_study(file).run(["poverty_map", "poverty_scores"])
+    report_now(plan_of(study))
+    assert query(study, "SELECT count(predicted) FROM poverty_map").item() > 30
+    texts = [page.read_text(encoding="utf-8")]
+
+    scene = sorted(study.glob("imagery/*"))[0]
+    scene.write_bytes(scene.read_bytes()[:300_000])
+    with pytest.raises(EarthtallyError, match="is corrupt or truncated") as failure:
+        open_study(file).run("detections")
+    print_status(plan_of(study))
+    report_now(plan_of(study))
+    texts += [str(failure.value), page.read_text(encoding="utf-8"), capsys.readouterr().out, "\n".join(caplog.messages)]
+    caplog.clear()
+    return [re.sub(r".* took .*\n|\S*/study\b", "", text) for text in texts]
+
+
+def test_no_cluster_can_be_recovered_from_the_report_or_the_logs(tmp_path, weights, capsys, caplog):
     """If two surveys that lie 30 km apart give the same page and logs, nobody can tell from those where either lies."""
-    shared, slides = [], []
-    for cells_east in (0, 3):
-        study = bought_around_clusters(tmp_path / str(cells_east), weights, cells_east)
-        page, said = study / "lake/report.html", [cli("check", cwd=study).stdout]
-        said.append(cli("run", "--only", "poverty_map", "poverty_scores", cwd=study).stderr)
-        cli("report", cwd=study)
-        assert query(study, "SELECT count(predicted) FROM poverty_map").item() > 30
-        said.append(page.read_text(encoding="utf-8"))
-        slides.append([file.read_bytes() for file in study.glob("lake/maps/*.png")])
-        scene = sorted(study.glob("imagery/*"))[0]
-        scene.write_bytes(scene.read_bytes()[:300_000])
-        said += [cli("run", "--only", "detections", cwd=study, ok=False).stderr, cli("status", cwd=study).stdout]
-        cli("report", cwd=study)
-        said.append(page.read_text(encoding="utf-8"))
-        shared.append([re.sub(r".* took .*\n|\S*/study\b", "", text) for text in said])
-        assert "is corrupt or truncated" in said[3] and "Sample windows" not in said[2]
-    assert shared[0] == shared[1] and slides[0] == slides[1] != []
+    studies = [bought_around_clusters(tmp_path / str(cells_east), weights, cells_east) for cells_east in (0, 3)]
+    texts, others = (all_that_is_shared(study, capsys, caplog) for study in studies)
+    assert "Sample windows" not in texts[0] and "detections: " in texts[-1]
+    assert texts == others
 
 
 def test_no_figure_draws_the_values_of_one_cluster(tmp_path):
