@@ -12,14 +12,17 @@ from ..preflight.checklist import Checklist
 from ..preflight.study import check_study
 from ..reports.wording import counted
 from ..storage.lake import Lake
+from ..storage.marker import require_empty
 
 MOST_COLUMNS = 120
 
 
 def print_check(study: Path, lake: Path) -> None:
     """Where there is no lake yet, none is left behind."""
+    if not (has_lake := Lake(lake).exists):
+        require_empty(lake)
     with tempfile.TemporaryDirectory() as scratch:
-        checklist = check_study(open_plan(study, lake if Lake(lake).exists else Path(scratch)))
+        checklist = check_study(open_plan(study, lake if has_lake else Path(scratch)))
         _print_readings(checklist)
         if faults := checklist.faults:
             raise RunFailedError(faults, f"Mend {'this' if len(faults) == 1 else 'these'}, and check again.")

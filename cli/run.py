@@ -18,6 +18,7 @@ from ..planner.steps import WHOLE_STUDY, Step
 from ..preflight.faults import input_faults
 from ..storage.catalog import faults_of_own_views
 from ..storage.derived_views import in_order, tables_behind
+from ..storage.tables.lake import REPORT
 from ..storage.upkeep import strays
 
 MAX_ERRORS_SHOWN = 10
@@ -91,9 +92,10 @@ def report_now(plan: StudyPlan) -> None:
                 if outcome.error:
                     raise outcome.error
     else:
-        for table in REPORT_STEP.tables:
-            plan.lake.path(table, WHOLE_STUDY).unlink(missing_ok=True)
+        record = plan.lake.path(REPORT, WHOLE_STUDY)
+        record.unlink(missing_ok=True)
         write_report(contents_of(plan.again()))
+        record.unlink(missing_ok=True)  # A run may have finished meanwhile, and its page is the one just replaced.
     publish(plan.again())
 
 

@@ -56,7 +56,8 @@ def _describe_predictions(reading: Reading, audit: Audit, checklist: Checklist) 
         f"{table.name}: {located.height:,} of {table.cells.height:,} rows are placed {columns}, {where}."
     )
 
-    for outcome in sorted({*(audit.predictions or audit.outcomes or []), *audit.rasters}):
+    outcomes: list[str] = [*(audit.predictions or audit.outcomes or []), *audit.rasters]
+    for outcome in dict.fromkeys(outcomes):
         meaning = "poorer" if higher_is_poorer(outcome, audit.higher_is) else "richer"
         reading.facts.append(f'"{outcome}" {words.spread(places.numbers(outcome, "outcomes"))}. Higher is {meaning}.')
         given = {name: places.numbers(name, f"predictions.{outcome}") for name in audit.predictions.get(outcome, [])}

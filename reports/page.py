@@ -34,11 +34,10 @@ class Report:
     """RGB pixels, by subject and name."""
 
 
-def report_of(views: Views, background: Background, pictures: Pictures) -> Report:
+def report_of(views: Views, background: Background, pictures: Pictures, is_out_of_date: bool) -> Report:
     chapters = chapters_of(views, background, pictures)
-    imprint = Imprint(
-        background.title, f"Made on {day(datetime.date.today())} by earthtally {VERSION}.", background.credits
-    )
+    made = f"Made on {day(datetime.date.today())} by earthtally {VERSION}."
+    imprint = Imprint(background.title, made, background.credits, is_out_of_date)
     slides = {_key(chapter): _slide(chapter, imprint) for chapter in chapters if chapter.map}
     picture_bytes = PICTURE_BYTES // max(1, len(pictures.sites))
     maps = [chapter.map and _map(chapter.map, slides[_key(chapter)], picture_bytes) for chapter in chapters]
@@ -49,7 +48,7 @@ def report_of(views: Views, background: Background, pictures: Pictures) -> Repor
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {"chart": chart, "picture": picture, "day": day}
     html = environment.get_template("report.html").render(
-        background=background, made=imprint.made, chapters=chapters, maps=maps, **_styles_and_scripts(any(maps))
+        background=background, made=made, chapters=chapters, maps=maps, **_styles_and_scripts(any(maps))
     )
     return Report(html.replace("\0", ""), slides)
 

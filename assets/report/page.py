@@ -81,6 +81,6 @@ def write_report(contents: Contents) -> list[str]:
     """Gives the paths of its maps within the lake."""
     from ...reports.page import report_of
 
-    report = report_of(contents.views, contents.background, contents.pictures)
+    report = report_of(contents.views, contents.background, contents.pictures, bool(contents.banner))
     save_page(contents.lake, report.html, contents.banner)
     return save_slides(contents.lake, report.slides)

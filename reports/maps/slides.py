@@ -27,6 +27,7 @@ SCREEN_DPI = 90
 """Names are laid out as on a screen with so many pixels to the inch."""
 LISTED = 8
 INK, QUIET, PAPER, NAVY = "#1b2530", "#55616d", "#eef2f5", "#12395b"
+ALARM = "#b3261e"
 LEAST_MARK_PT = 2.2
 
 
@@ -35,6 +36,7 @@ class Imprint:
     title: str
     made: str
     credits: list[str]
+    is_out_of_date: bool
 
 
 def poverty_slide(poverty: PovertyMap, answer: Answer, imprint: Imprint) -> Figure:
@@ -93,7 +95,12 @@ class _Slide:
         self._write(answer.range or "", 13, INK)
         credits = f" Sources: {'; '.join(imprint.credits)}" if imprint.credits else ""
         footer = f"{imprint.title}. {imprint.made} Boundaries and names imply no endorsement.{credits}"
-        self._text(MAP[0], MAP[1] - 0.08, textwrap.fill(footer, 200, max_lines=4), 8, QUIET, va="top")
+        size = 8 if len(footer) < 750 else 6  # A credit is never cut.
+        self._text(MAP[0], MAP[1] - 0.08, textwrap.fill(footer, 1600 // size), size, QUIET, va="top")
+        if imprint.is_out_of_date:
+            self._text(
+                MAP[0], HEIGHT - 0.22, "Do not act on this map: its study is out of date.", 13, ALARM, weight="bold"
+            )
 
     def draw_districts(self, districts: Districts, fill: list[str] | str) -> None:
         """White borders on a dark line, which shows where there is no fill."""

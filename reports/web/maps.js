@@ -109,7 +109,9 @@ async function siteMap(explorer, site) {
   }
   show();
   addEventListener("beforeprint", () => printFrames(explorer, site, painter));
-  matchMedia("print").addEventListener("change", () => printFrames(explorer, site, painter));
+  const print = matchMedia("print");
+  print.addEventListener("change", () => printFrames(explorer, site, painter));
+  if (print.matches) printFrames(explorer, site, painter);
 }
 
 // On paper, every date has a small map of its own.

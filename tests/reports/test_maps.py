@@ -37,7 +37,7 @@ def lake_with(folder, tables):
 
 
 def written(folder, views, sites=None, pictures=None):
-    report = report_of(views, Background("Test", [], [], {}, sites or {}), pictures or Pictures())
+    report = report_of(views, Background("Test", [], [], {}, sites or {}), pictures or Pictures(), False)
     (folder / "report.html").write_text(report.html, encoding="utf-8")
     return folder / "report.html"
 
