@@ -15,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The daemon's tests mostly wait. At the end of a run, nothing else would be left to use the cores meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_daemon.py")
+
+
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """Serves the folder `served` on loopback. Downloads go to a folder of the test's own."""

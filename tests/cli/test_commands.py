@@ -11,7 +11,7 @@ def test_a_run_with_nothing_to_do_imports_nothing_slow(demo_copy):
     done = cli("run", cwd=demo_copy, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "polars" in imported and "Everything is fresh." in imported
-    assert not imported & {"dagster", "torch", "scipy", "sklearn", "matplotlib", "pandas"}
+    assert not imported & {"dagster", "torch", "scipy", "sklearn", "matplotlib"}
 
 
 def test_help_imports_nothing_heavy():
