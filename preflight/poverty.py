@@ -97,7 +97,7 @@ def _describe_table(reading: Reading, survey: Survey, table: Table, clusters: pl
         reading.facts.append(f"By the poverty line of {line:,.10g}, {share:.0%} of {of} are poor.")
         if not PLAUSIBLY_POOR[0] < share < PLAUSIBLY_POOR[1]:
             reading.doubts.append("Is the line in the target's units: the same currency and period, for each person?")
-        if not survey.households:
+        if not survey.households and survey.higher_is == "richer":
             reading.facts.append("With no households, districts get an average and a rank, but no poverty rate.")
 
     if survey.locations:

@@ -82,16 +82,14 @@ def _of_districts(views: Views, survey: str) -> list[str]:
     if areas.is_empty():
         return ["With no districts to draw, what this survey shows is in the part for the analyst."]
     notes = [
-        "Each estimate joins the survey with what is seen from above. Districts whose ranges overlap may be alike."
+        "Each estimate joins the survey with what is seen from above. Districts whose ranges overlap may be alike.",
+        f"A higher {target.name} is taken to mean {'poorer' if target.higher_is_poorer else 'richer'}.",
     ]
-    notes.append(f"A higher {target.name} is taken to mean {'poorer' if target.higher_is_poorer else 'richer'}.")
     values = views.rows("clusters", survey=survey)["target"]
     if (values < 0).sum() > INDEX_NEGATIVE_SHARE * len(values):
         notes.append("It is an index: its values rank places, and have no unit.")
     if unsampled := areas.filter(n_clusters=0).height:
         notes.append(f"The survey did not visit {unsampled:,} of the districts, so their ranges are wider.")
-    if lacking := views.rows("poverty_areas", survey=survey, is_headline=True).height - areas.height:
-        notes.append(f"There is too little data for {counted(lacking, 'more district')}, which no total includes.")
     if areas["is_benchmarked"].any():
         notes.append("Together, the districts agree with the survey's national figures.")
     return notes
@@ -118,6 +116,8 @@ def _site(views: Views, name: str, settings: SiteSettings, damage: Damage, pictu
         notes.append(f"Each mark is a square of {damage.side_m:.0f} m, and may hold several buildings.")
     if pictures.later:
         notes.append("The images are levelled in brightness.")
+    elif damage.assessed_ruins is None:
+        notes.append("The site's images could not be read when this page was made.")
     if settings.counted != ["destroyed"]:
         notes.append(f"These classes of damage count as destroyed: {', '.join(settings.counted)}.")
     timeline = views.rows("destruction_timeline", site=name)

@@ -22,6 +22,9 @@ def poverty_answer(views: Views, survey: str, poverty_line: float | None) -> Ans
     else:
         headline, reach, details = _of_means(views, survey, areas)
         details += [f"{against_the_line}."] if against_the_line else []
+    lacking = views.rows("poverty_areas", survey=survey, is_headline=True).height - areas.height
+    if lacking and areas.height:
+        details.insert(0, f"This leaves out {counted(lacking, 'district')} with too little data.")
     return Answer(Subject.POVERTY, survey, headline, reach, details, _trust(views, survey, areas))
 
 

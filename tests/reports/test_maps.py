@@ -11,6 +11,7 @@ from pages import opened
 
 from earthtally.core import ground
 from earthtally.models.destruction.patches import Lattice
+from earthtally.reports.answers.poverty import poverty_answer
 from earthtally.reports.background import Background, Pictures, Piece, SitePictures, SiteSettings
 from earthtally.reports.maps.damage import Damage
 from earthtally.reports.maps.districts import LINE_PX, Districts, equal_area_crs, label_scales, middle_of
@@ -93,6 +94,21 @@ def test_100_000_patches_of_noise_are_under_ten_megabytes(tmp_path, browser):
     with opened(browser, file) as page:
         page.get_by_label("Date").fill("3")
         assert page.locator(".tag.after").inner_text() == "Image of 31 March 2024"
+
+
+def test_a_total_says_that_it_leaves_out_the_districts_with_no_estimate(tmp_path):
+    figures = {
+        f"{name}{end}": value
+        for name, value in (("poverty_rate", 0.5), ("n_poor", 50))
+        for end in ("", "_low", "_high")
+    }
+    common = figures | {"survey": "x", "is_headline": True, "population": 100}
+    areas = pl.DataFrame(
+        [common | {"area_name": "a", "rank": 1}, {"survey": "x", "is_headline": True, "area_name": "b"}]
+    )
+    views = lake_with(tmp_path, {poverty.POVERTY_AREAS: areas, poverty.POVERTY_TOTALS: pl.DataFrame([common])})
+    answer = poverty_answer(views, "x", None)
+    assert answer.headline == "About 50 people are poor" and "leaves out 1 district" in answer.details[0]
 
 
 def test_an_assessment_outranks_the_model_both_ways(tmp_path):
