@@ -1,6 +1,7 @@
 """Distances and areas on the WGS 84 ellipsoid, and shapes that may cross the antimeridian."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import shapely
@@ -9,6 +10,7 @@ from pyproj import Transformer
 from shapely.affinity import translate
 
 WGS84 = "EPSG:4326"
+EQUAL_AREA = "EPSG:6933"
 RADIUS_M = 6378137.0
 ECCENTRICITY_SQUARED = 0.00669437999014
 
@@ -62,10 +64,14 @@ def boxes(bounds: np.ndarray) -> np.ndarray:
     return shapes
 
 
+def projected(shapes: Any, crs: str) -> Any:
+    """One shape in degrees, or an array of them."""
+    transform = transformer(WGS84, crs).transform
+    return shapely.transform(shapes, lambda points: np.column_stack(transform(*points.T)))
+
+
 def area_m2(shape: shapely.Geometry) -> float:
-    equal_area = transformer(WGS84, "EPSG:6933")
-    flat = shapely.transform(shape, lambda points: np.column_stack(equal_area.transform(*points.T)))
-    return float(shapely.area(flat))
+    return float(shapely.area(projected(shape, EQUAL_AREA)))
 
 
 def utm_zone(lon: float, lat: float) -> str:

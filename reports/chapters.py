@@ -11,7 +11,7 @@ from . import tables
 from .answers.answer import Answer
 from .answers.destruction import destruction_answer
 from .answers.fairness import fairness_answer
-from .answers.objects import objects_answer
+from .answers.objects import object_totals, objects_answer
 from .answers.poverty import poverty_answer
 from .background import Background, Pictures, SitePictures, SiteSettings
 from .figures import destruction, detection, fairness, poverty, poverty_maps
@@ -172,7 +172,8 @@ def _scan(views: Views, name: str, imagery: str | None, detector: str, pictures:
         found = f"finds {row['recall_at_min_score']:.0%} of an average class (AP50 {row['ap50']:.2f})"
         notes.append(f"On labelled {row['scored_on']} ground, the detector {found}.")
     charts = {"Scores by class": partial(detection.class_scores, views, detector)}
-    answer = objects_answer(views, imagery, detector, name)
+    totals = object_totals(views, imagery, detector)
+    answer = objects_answer(views, totals, name)
     if imagery is None:
         return Chapter(answer, Part(), Part(notes, charts))
 
@@ -181,4 +182,4 @@ def _scan(views: Views, name: str, imagery: str | None, detector: str, pictures:
     withheld = ["No pixels are shown, since they could show where a survey's clusters are."] if windows is None else []
     caption = "Sample windows, drawn at random, with the objects that were counted"
     samples = {caption: partial(detection.sample_windows, windows or [])}
-    return Chapter(answer, Part(withheld, samples, [tables.objects(views, imagery, detector)]), Part(notes, charts))
+    return Chapter(answer, Part(withheld, samples, [tables.objects(totals)]), Part(notes, charts))

@@ -7,7 +7,6 @@ import polars as pl
 
 from .answers.destruction import Count
 from .answers.fairness import verdicts
-from .answers.objects import object_totals
 from .maps.poverty import measures_of, rank_span
 from .views import Views
 from .wording import MODELS, WHOLE, Units, capitalised, day, features_in_words
@@ -127,9 +126,9 @@ def fairness_sentences(views: Views, audit: str) -> Table:
     return Table.of("Every test in full", rows)
 
 
-def objects(views: Views, imagery: str, detector: str) -> Table:
+def objects(totals: pl.DataFrame) -> Table:
     rows = []
-    for row in object_totals(views, imagery, detector).to_dicts():
+    for row in totals.to_dicts():
         span = "" if row["low"] is None else f" ({WHOLE.span(row['low'], row['high'])})"
         rows.append(
             {

@@ -8,15 +8,15 @@ from ...core.errors import EarthtallyError
 from ...core.paths import Paths
 from ...core.remote import is_remote
 from ...reports.background import Background, SiteSettings, Source
-from ...reports.wording import capitalised
+from ...reports.wording import capitalised, counted
 from ...sources.credits import credits_for
-from ...sources.vectors import read_area
 from ...study.destruction import Site
 from ...study.detection import Detector
 from ...study.file import walk
 from ...study.imagery import Stac
 from ..common import StudyPlan
 from ..destruction.sites import site_dates
+from ..imagery.ground import area_of
 
 MOST_NAMED = 3
 IMAGE_KEYS = ("files", "images", "labels", "masks")
@@ -41,8 +41,9 @@ def _sources(plan: StudyPlan) -> list[Source]:
         if isinstance(value, Paths) and not key.startswith("sql."):
             # Images may have been bought around a survey's clusters, and named for where they are.
             is_private = bool(plan.study.surveys) and name in IMAGE_KEYS and not key.startswith("sites.")
-            files, key = _files_in_words(value, is_private), key.removesuffix(".file")
-            sources.append(Source(key, plan.shareable(files), credits_for([key.split(".")[-1], *_clues(value)])))
+            found, key = _found(value), key.removesuffix(".file")
+            clues = [key.split(".")[-1], *map(_clue, [*value.patterns, *found[:MOST_NAMED]])]
+            sources.append(Source(key, plan.shareable(_files_in_words(found, is_private)), credits_for(clues)))
         elif isinstance(value, Stac):
             sources.append(
                 Source(key, f"{value.collection}, from a catalogue", credits_for([value.url, value.collection]))
@@ -55,23 +56,25 @@ def _sources(plan: StudyPlan) -> list[Source]:
     return sources
 
 
-def _files_in_words(paths: Paths, is_private: bool) -> str:
-    """Without their folders, which may hold a person's name."""
+def _found(paths: Paths) -> list[str]:
     try:
-        names = [PurePosixPath(name).name for name in paths.names()]
+        return paths.names()
     except (EarthtallyError, OSError):
+        return []
+
+
+def _files_in_words(names: list[str], is_private: bool) -> str:
+    """Without their folders, which may hold a person's name."""
+    if not names:
         return "Not found"
     if is_private or len(names) > MOST_NAMED:
-        return f"{len(names):,} files" if len(names) > 1 else "1 file"
-    return ", ".join(names)
+        return counted(len(names), "file")
+    return ", ".join(PurePosixPath(name).name for name in names)
 
 
-def _clues(paths: Paths) -> list[str]:
+def _clue(name: str) -> str:
     """A whole address tells whose a file is. Of a local path, only its end does."""
-    names = list(paths.patterns)
-    with suppress(EarthtallyError, OSError):
-        names += paths.names()[:MOST_NAMED]
-    return [name if is_remote(name) else "/".join(PurePosixPath(name).parts[-2:]) for name in names]
+    return name if is_remote(name) else "/".join(PurePosixPath(name).parts[-2:])
 
 
 def _settings(site: Site, plan: StudyPlan) -> SiteSettings:
@@ -79,5 +82,5 @@ def _settings(site: Site, plan: StudyPlan) -> SiteSettings:
     if site.is_imaged and (first := site_dates(site, plan).baseline) < datetime.date.max:
         baseline = first
     with suppress(EarthtallyError):  # The banner reports it.
-        area = read_area(site.area)
+        area = area_of(site, plan)
     return SiteSettings(baseline, list(site.counts_as_destroyed), area, model.pixel_m * model.patch_px)

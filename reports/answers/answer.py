@@ -27,8 +27,5 @@ class Answer:
 
     def in_full(self) -> str:
         """For a terminal."""
-        return " ".join([f"{self.subject}, {self.name}: {self.headline}.", *self.sentences])
-
-    @property
-    def sentences(self) -> list[str]:
-        return [f"{self.range}.", *self.details] if self.range else self.details
+        reach = [f"{self.range}."] if self.range else []
+        return " ".join([f"{self.subject}, {self.name}: {self.headline}.", *reach, *self.details])

@@ -15,9 +15,8 @@ def object_totals(views: Views, imagery: str | None, detector: str) -> pl.DataFr
     return rows.sort("estimated", descending=True, maintain_order=True)
 
 
-def objects_answer(views: Views, imagery: str | None, detector: str, name: str) -> Answer:
-    totals = object_totals(views, imagery, detector)
-    if imagery is None or totals.is_empty():
+def objects_answer(views: Views, totals: pl.DataFrame, name: str) -> Answer:
+    if totals.is_empty():
         return Answer(Subject.OBJECTS, name, "Nothing is counted yet", None, [], "The detector has seen no ground.")
     first, *others = totals.to_dicts()
     headline = f"{rounded(first['estimated'])} of the class “{first['class_name']}”"
@@ -31,7 +30,7 @@ def objects_answer(views: Views, imagery: str | None, detector: str, name: str) 
     if named := [_in_brief(row) for row in others[: NAMED - 1]]:
         more = [counted(len(others) - len(named), "more class", "more classes")] if len(others) > len(named) else []
         details.append(f"Also: {joined(named + more)}.")
-    return Answer(Subject.OBJECTS, name, headline, reach, details, _trust(views, imagery, detector, first))
+    return Answer(Subject.OBJECTS, name, headline, reach, details, _trust(views, first))
 
 
 def _in_brief(row: dict[str, Any]) -> str:
@@ -39,7 +38,8 @@ def _in_brief(row: dict[str, Any]) -> str:
     return f"about {rounded(row['estimated'])} “{row['class_name']}” ({span})"
 
 
-def _trust(views: Views, imagery: str, detector: str, total: dict[str, Any]) -> str:
+def _trust(views: Views, total: dict[str, Any]) -> str:
+    imagery, detector = total["imagery"], total["detector"]
     text = "Do not quote it yet: with no labelled scenes to test on, nobody knows how many it misses."
     scores = views.rows("detector_scores", detector=detector, class_name=total["class_name"])
     if total["is_calibrated"] and scores.height:

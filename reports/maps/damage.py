@@ -1,7 +1,7 @@
 """Which squares of a site are destroyed, since when, and on whose word."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class Damage:
         if self.marks.height <= MOST_MARKS:
             return self
         marks = _earliest(self.marks.with_columns(pl.col("column", "row") // 2))
-        return Damage(**vars(self) | {"side_m": 2 * self.side_m, "marks": marks})._within_limit()
+        return replace(self, side_m=2 * self.side_m, marks=marks)._within_limit()
 
 
 def _of_patches(views: Views, site: str, settings: SiteSettings) -> Damage | None:
@@ -90,9 +90,9 @@ def _of_patches(views: Views, site: str, settings: SiteSettings) -> Damage | Non
         return None
     is_only_ranked = not dates["judged"].sum()
     query = """
-        WITH most_changed AS (SELECT quantile_cont(score, 1 - $2) AS edge FROM destruction_panel WHERE site = $1)
+        WITH most_changed AS (SELECT quantile_cont(score, 1 - $2) AS edge FROM destruction_panel WHERE site = $1 AND $3)
         SELECT grid_column AS "column", grid_row AS "row",
-            min(date) FILTER (WHERE label IS NULL AND coalesce(is_destroyed, $3 AND score > edge)) AS estimated,
+            min(date) FILTER (WHERE label IS NULL AND coalesce(is_destroyed, score > edge)) AS estimated,
             min(date) FILTER (WHERE label = 1) AS assessed
         FROM destruction_panel JOIN patches USING (site, patch_id), most_changed
         WHERE site = $1 GROUP BY ALL HAVING coalesce(estimated, assessed) IS NOT NULL ORDER BY ALL

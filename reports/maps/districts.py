@@ -32,7 +32,7 @@ class Districts:
     @classmethod
     def of(cls, names: list[str], outlines: np.ndarray, crs: str) -> "Districts":
         """From outlines in degrees. The first few are named however small they are."""
-        flat = _lightened(projected(outlines, crs))
+        flat = _lightened(ground.projected(outlines, crs))
         largest = np.array([max(shapely.get_parts(each), key=shapely.area) for each in flat], object)
         points = shapely.get_coordinates(shapely.get_point(shapely.maximum_inscribed_circle(largest), 0))
         west, _, east, _ = shapely.bounds(largest).reshape(-1, 4).T
@@ -63,11 +63,6 @@ def middle_of(outlines: np.ndarray) -> tuple[float, float]:
     lon, lat = shapely.get_coordinates(shapely.envelope(shapely.get_parts(outlines))).T
     lon = ground.unbroken(lon)
     return float(ground.wrap((lon.min() + lon.max()) / 2)), float(lat.min() + lat.max()) / 2
-
-
-def projected(shapes: Any, crs: str) -> Any:
-    transform = ground.transformer(ground.WGS84, crs).transform
-    return shapely.transform(shapes, lambda points: np.column_stack(transform(*points.T)))
 
 
 def label_scales(points: np.ndarray, widths: np.ndarray, least: np.ndarray) -> np.ndarray:

@@ -13,8 +13,9 @@ import shapely
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from ...core import ground
 from ..figures.canvas import outline_patch
-from .districts import equal_area_crs, projected
+from .districts import equal_area_crs
 
 RADIUS_M = 4e6
 HEMISPHERE_DEGREES = 90
@@ -41,7 +42,7 @@ def _land_around(lon: float, lat: float) -> np.ndarray:
     south, north = lat - HEMISPHERE_DEGREES, lat + HEMISPHERE_DEGREES
     near = [shapely.clip_by_rect(_land(), lon + turn - 150, south, lon + turn + 150, north) for turn in (-360, 0, 360)]
     parts = shapely.get_parts(near)
-    return projected(shapely.segmentize(parts[shapely.area(parts) > 0], 2), equal_area_crs(lon, lat))
+    return ground.projected(shapely.segmentize(parts[shapely.area(parts) > 0], 2), equal_area_crs(lon, lat))
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import shapely
 
+from ...core import ground
 from ...core.threads import map_ahead
 from ..answers.destruction import Count
 from ..background import Piece, SitePictures, SiteSettings
@@ -16,7 +17,7 @@ from ..pictures import picture
 from ..views import Views
 from ..wording import WHOLE, day, rounded
 from .damage import Damage
-from .districts import Districts, projected
+from .districts import Districts
 from .ranking import Entry, Ranking
 
 # To the colour-blind, a plain red would sink into fields and sand. This one turns blue.
@@ -104,7 +105,7 @@ class SiteMap:
         }
 
     def position(self, lon: float, lat: float) -> list[int]:
-        return shapely.get_coordinates(projected(shapely.Point(lon, lat), self.damage.crs))[0].astype(int).tolist()
+        return [int(metres) for metres in ground.transformer(ground.WGS84, self.damage.crs).transform(lon, lat)]
 
     def _described(self, moment: Moment) -> dict[str, Any]:
         count = moment.count
